@@ -1,0 +1,3 @@
+from gslpy.cli.main import main
+
+main()

@@ -1,0 +1,152 @@
+"""Checks and shapes that every entry point shares, for NumPy arrays and torch tensors alike."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gslpy.errors import InputError, located
+from gslpy.limits import check_shape
+
+Array = NDArray[Any]
+Table = Mapping[str, Any]  # arrays or tensors by utterance: a dict or an open archive
+
+FRAME_SHIFT = 0.01
+FRAME_LENGTH = 0.025
+TINY = 1e-30  # the floor under a probability whose logarithm is needed
+
+
+class LazyTable(Mapping[str, Array]):
+    """A table whose values are computed when asked for, so that it takes no memory."""
+
+    def __init__(
+        self, keys: Collection[str], load: Callable[[str], Array], shape: Callable[[str], tuple[int, ...]] | None = None
+    ):
+        self._keys, self._load = keys, load
+        self.shape = shape or (lambda key: load(key).shape)
+
+    def __getitem__(self, key: str) -> Array:
+        if key not in self._keys:
+            raise KeyError(key)
+        return self._load(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+def as_array(values: Any) -> Array:
+    if hasattr(values, "detach"):  # a torch tensor: it may carry a gradient, sit on a GPU or be bfloat16
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    return np.asarray(values)
+
+
+def as_matrix(values: Any) -> Array:
+    """Finite float32 values of shape (rows, columns)."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrix = as_array(values).astype(np.float32, copy=False)
+    if matrix.ndim != 2:
+        raise InputError(f"expected a (frames, columns) matrix, not shape {matrix.shape}")
+    if not np.isfinite(matrix).all():
+        raise InputError(f"NaN or infinity in row {np.isfinite(matrix).all(axis=1).argmin()}")
+    return matrix
+
+
+def name_of(table: object, role: str) -> str:
+    """What to call a table in a message: its file, or else its role."""
+    return str(getattr(table, "name", role))
+
+
+def matrix_of(table: Table, key: str, role: str) -> Array:
+    values = table[key]
+    with located(name_of(table, role), key):
+        return as_matrix(values)
+
+
+def matrix_sizes(table: Table, role: str) -> tuple[dict[str, int], int]:
+    """The rows of each utterance and the column count that all share. An archive is not loaded."""
+    rows: dict[str, int] = {}
+    columns = 0
+    for key in table:
+        shape = table.shape(key) if hasattr(table, "shape") else tuple(np.shape(table[key]))
+        with located(name_of(table, role), key):
+            if len(shape) != 2:
+                raise InputError(f"expected a (frames, columns) matrix, not shape {shape}")
+            check_shape(*shape)
+            rows[key] = shape[0] if shape[1] else 0
+            if rows[key] and columns not in (0, shape[1]):
+                raise InputError(f"{shape[1]} columns, but earlier utterances have {columns}")
+            columns = shape[1] if rows[key] else columns
+    if not rows:
+        raise InputError(f"{name_of(table, role)}: no utterances")
+    return rows, columns
+
+
+def normalize_rows(scores: Array) -> Array:
+    """Rows scaled to sum 1. A row of zeros becomes uniform."""
+    totals = scores @ np.ones(scores.shape[1], scores.dtype)
+    empty = totals <= np.finfo(scores.dtype).tiny
+    rows = scores / np.where(empty, 1, totals)[:, None]
+    rows[empty] = 1 / max(scores.shape[1], 1)
+    return rows
+
+
+def softmax(logits: Array) -> Array:
+    return normalize_rows(np.exp(logits - logits.max(axis=1, keepdims=True)))
+
+
+def safe_log(probabilities: Array) -> Array:
+    return np.log(np.maximum(probabilities, TINY))
+
+
+def offsets_of(lengths: Any) -> Array:
+    """Where each utterance starts once all are stacked, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def runs(labels: Array) -> tuple[Array, Array]:
+    """The value of each run of equal labels, and the runs' boundaries (one more than there are runs)."""
+    starts = np.flatnonzero(np.diff(labels, prepend=labels[:1] - 1))
+    return labels[starts], np.append(starts, len(labels))
+
+
+def splice(features: Array, context: int, rows: Array | None = None) -> Array:
+    """Each frame (or each of `rows`) beside `context` frames on either side, with the edges repeated."""
+    rows = np.arange(len(features)) if rows is None else rows
+    window = np.clip(rows[:, None] + np.arange(-context, context + 1), 0, len(features) - 1)
+    return features.take(window, axis=0).reshape(len(rows), window.shape[1] * features.shape[1])
+
+
+class Moments:
+    """Running mean and deviation of each column, for normalising one speaker's features."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._sum: Any = 0.0
+        self._squares: Any = 0.0
+
+    def add(self, features: Array) -> None:
+        if len(features):
+            self.count += len(features)
+            self._sum += features.sum(axis=0, dtype=np.float64)
+            self._squares += np.einsum("ij,ij->j", features, features, dtype=np.float64)
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self._sum / max(self.count, 1), np.float32)
+
+    @property
+    def deviation(self) -> Array:
+        count = max(self.count, 1)
+        variance = self._squares / count - (self._sum / count) ** 2
+        return np.sqrt(np.maximum(variance, 1e-10)).astype(np.float32)
+
+    def normalize(self, features: Array) -> Array:
+        return (features - self.mean) / self.deviation if len(features) else features

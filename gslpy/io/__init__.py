@@ -1,0 +1,1 @@
+"""Archives, data directories, manifests, labels and phone sets."""

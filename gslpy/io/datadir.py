@@ -1,0 +1,170 @@
+"""Kaldi data directories, and folders of sound files seen as one."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gslpy.errors import InputError, Problems, first_few, located, require_keys
+from gslpy.io.archive import split_location
+from gslpy.io.streams import is_pipe, write_text
+from gslpy.io.text import Line, read_table
+
+OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+
+
+class Utterance(NamedTuple):
+    id: str
+    speaker: str
+    recording: str
+    audio: str | None  # a path or a pipe; None where the directory has only features
+    start: float = 0.0
+    end: float | None = None  # None is the end of the recording
+    features: str | None = None  # an scp entry, used where there is no audio
+    channel: int | None = None  # from `utt2channel`, which carries a Lhotse manifest's choice
+
+    def duration_within(self, recording: float) -> float:
+        end = recording if self.end is None else self.end
+        if self.start >= recording or end > recording + OVERSHOOT:
+            raise InputError(f"the segment {self.start:g}-{end:g} s lies outside its recording of {recording:.2f} s")
+        return min(end, recording) - self.start
+
+
+def by_bytes(key: str) -> bytes:
+    """The sort key that gives the order of `LC_ALL=C sort`."""
+    return key.encode(errors="surrogateescape")
+
+
+def group_by_speaker(keys: Iterable[str], utt2spk: Mapping[str, str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for key in keys:
+        groups[utt2spk[key]].append(key)
+    return dict(groups)
+
+
+def anchor(entry: str, directory: Path) -> str:
+    """Make an entry independent of the working directory, which is tried first, then the corpus root."""
+    roots = [Path.cwd(), directory.absolute().parent, directory.absolute()]
+    if is_pipe(entry):
+        names = [word.strip("'\"") for word in entry[:-1].split() if not os.path.isabs(word.strip("'\""))]
+        root = next((root for root in roots if any(os.path.isfile(root / name) for name in names)), None)
+        return entry if root is None or entry.startswith("cd ") else f"cd {shlex.quote(str(root))} && {entry}"
+    for name in (entry, split_location(entry)[0], entry.strip("'\"")):
+        for root in roots:
+            if os.path.isfile(root / os.path.expanduser(name)):
+                return f"{root / os.path.expanduser(name)}{entry[len(name) :] if entry.startswith(name) else ''}"
+    raise InputError(f"{entry}: no such file, from the working directory or from {roots[1]}")
+
+
+def _read_segments(path: Path, problems: Problems) -> dict[str, tuple[str, float, float | None]]:
+    segments = {}
+    for key, value in read_table(path, 3, problems).items():
+        with problems.noting():
+            line = Line(f"{path}: utterance {key}", value)
+            recording, *times = value.split()
+            start, end = map(line.number, times)
+            if start < 0 or (end <= start and end != -1):
+                raise InputError(f"{line.place}: a segment cannot run from {start:g} to {end:g}")
+            segments[key] = recording, start, None if end == -1 else end
+    return segments
+
+
+def read_data_dir(directory: Path, problems: Problems | None = None) -> list[Utterance]:
+    """The utterances in Kaldi's order. With `problems`, faults are appended and sound utterances returned."""
+    found = Problems() if problems is None else problems
+    has_audio = (directory / "wav.scp").is_file()
+    if not has_audio and not (directory / "feats.scp").is_file():
+        raise InputError(f"{directory}: not a data directory: it has neither wav.scp nor feats.scp")
+    entries = read_table(directory / ("wav.scp" if has_audio else "feats.scp"), None, found)
+    sources = {}
+    for key, entry in entries.items():
+        with found.noting(), located(entries.name, key):
+            sources[key] = anchor(entry, directory)
+    segments: dict[str, tuple[str, float, float | None]] = {key: (key, 0.0, None) for key in entries}
+    if has_audio and (directory / "segments").is_file():
+        segments = _read_segments(directory / "segments", found)
+        if lost := sorted({recording for recording, _, _ in segments.values()} - entries.keys()):
+            found.append(f"{entries.name}: {len(lost)} recording(s) of `segments` missing: {first_few(lost)}")
+    speakers: dict[str, str] = {}
+    with found.noting():
+        speakers = read_table(directory / "utt2spk", 1, found)
+        require_keys(segments, speakers, str(directory / "utt2spk"))
+    with found.noting():
+        require_keys(speakers, segments, f"{directory} (listed in utt2spk, but without audio or features)")
+    channels = {}
+    if (directory / "utt2channel").is_file():
+        table = read_table(directory / "utt2channel", 1, found)
+        channels = {key: Line(table.name, value).integer(value) for key, value in table.items()}
+    if not segments and not found:
+        found.append(f"{directory}: no utterances")
+    if problems is None:
+        found.raise_first()
+    return [
+        Utterance(key, speakers[key], recording, sources[recording], start, end, channel=channels.get(key))
+        if has_audio
+        else Utterance(key, speakers[key], key, None, features=sources[key])
+        for key, (recording, start, end) in sorted(segments.items(), key=lambda item: by_bytes(item[0]))
+        if key in speakers and recording in sources
+    ]
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file below `folder`, less hidden ones such as macOS's `._*` and `.DS_Store`."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def read_sound_folder(folder: Path) -> list[Utterance]:
+    """Each sound file is an utterance. A subfolder is a speaker; a file at the top is its own."""
+    from gslpy.io.audio import SUFFIXES
+
+    utterances: dict[str, Utterance] = {}
+    for path in visible_files(folder):
+        if path.suffix.lower() in SUFFIXES:
+            parts = [re.sub(r"\s+", "_", part) for part in path.relative_to(folder).with_suffix("").parts]
+            key = "-".join(parts)
+            if key in utterances:
+                raise InputError(f"{path} and {utterances[key].audio} would both be utterance {key}")
+            utterances[key] = Utterance(key, "-".join(parts[:-1]) or key, key, str(path.absolute()))
+    if not utterances:
+        raise InputError(f"{folder}: no wav.scp and no sound files ({', '.join(SUFFIXES)})")
+    return [utterances[key] for key in sorted(utterances, key=by_bytes)]
+
+
+def write_table(path: str | Path, table: Mapping[str, object]) -> None:
+    write_text(path, "".join(f"{key} {table[key]}\n" for key in sorted(table, key=by_bytes)))
+
+
+def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
+    """Write the tables that describe `utterances`, and remove those that would contradict them."""
+    utt2spk = {u.id: u.speaker for u in utterances}
+    spk2utt = group_by_speaker(sorted(utt2spk, key=by_bytes), utt2spk)
+    cut = any(u.id != u.recording or u.start or u.end is not None for u in utterances)
+    tables: dict[str, Mapping[str, object]] = {
+        "utt2spk": utt2spk,
+        "spk2utt": {speaker: " ".join(keys) for speaker, keys in spk2utt.items()},
+        "wav.scp": {u.recording: u.audio for u in utterances if u.audio},
+        "segments": {u.id: f"{u.recording} {u.start} {-1 if u.end is None else u.end}" for u in utterances if cut},
+        "utt2channel": {u.id: u.channel for u in utterances if u.channel is not None},
+    }
+    if stored := {u.id: u.features for u in utterances if u.features}:
+        tables["feats.scp"] = stored
+    for name, table in tables.items():
+        if table:
+            write_table(directory / name, table)
+        else:
+            (directory / name).unlink(missing_ok=True)
+
+
+def shard_keys(utt2spk: Mapping[str, str], job: int, jobs: int) -> set[str]:
+    """The utterances of job 1..`jobs`: whole speakers, largest first, each to the job with the least so far."""
+    shares: list[list[str]] = [[] for _ in range(jobs)]
+    for _, keys in sorted(group_by_speaker(utt2spk, utt2spk).items(), key=lambda item: (-len(item[1]), item[0])):
+        min(shares, key=len).extend(keys)
+    return set(shares[job - 1])

@@ -1,0 +1,135 @@
+"""Timed labels in files: TIMIT `.phn`, CTM, ESPS `.lab` and Praat TextGrids."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gslpy.errors import InputError, first_few
+from gslpy.io.datadir import visible_files
+from gslpy.io.streams import open_output, write_text
+from gslpy.io.text import read_lines, read_text
+
+LABEL_SUFFIXES = (".textgrid", ".phn", ".lab")
+TONE_SUFFIXES = (".tone", ".tones", ".ton", ".textgrid")
+_PHONE_TIERS = ("phone", "phones", "phonetic")
+_TONE_TIERS = ("tone", "tones")
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    label: str
+
+
+def read_phn(path: Path, rate: int = 16_000) -> list[Interval]:
+    intervals = []
+    for line in read_lines(path):
+        start, end, label = line.fields("first-sample last-sample phone", 3)
+        intervals.append(Interval(line.integer(start) / rate, line.integer(end) / rate, label))
+    return intervals
+
+
+def read_ctm(source: str | Path) -> dict[str, list[Interval]]:
+    intervals = defaultdict(list)
+    for line in read_lines(source):
+        key, _, start, duration, label, *confidence = line.fields("key channel start duration phone", 5, 6)
+        if confidence and confidence != ["NA"]:
+            line.number(confidence[0])
+        intervals[key].append(Interval(line.number(start), line.number(start) + line.number(duration), label))
+    return dict(intervals)
+
+
+def read_lab(path: Path) -> list[Interval]:
+    """ESPS labels (`end colour label` after a header that ends in `#`), or `start end label` in seconds."""
+    lines = list(read_lines(path))
+    header = next((number + 1 for number, line in enumerate(lines) if line.text == "#"), 0)
+    intervals: list[Interval] = []
+    for line in lines[header:]:
+        first, second, *label = line.fields("end colour label" if header else "start end label", 2, 99)
+        start = (intervals[-1].end if intervals else 0.0) if header else line.number(first)
+        intervals.append(Interval(start, line.number(first if header else second), " ".join(label)))
+    return intervals
+
+
+def _read_tiers(path: Path) -> list[dict[str, Any]]:
+    from praatio.utilities import textgrid_io
+
+    text = read_text(path)
+    # praatio reads `5e-05` as no number at all, and needs a final newline to see the last label.
+    text = re.sub(r"(?m)(?<==) *(\d[\d.]*[eE][-+]?\d+) *$", lambda number: f" {float(number[1]):.12f}", text)
+    text = "".join(f"{line.strip()}\n" for line in text.split("\n") if line.strip())
+    try:
+        tiers = textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
+        for tier in tiers:
+            tier["entries"] = [(*map(float, times), label.strip()) for *times, label in tier["entries"]]
+    except Exception:  # praatio has no error of its own for malformed text
+        raise InputError(f"{path}: not a TextGrid in Praat's text format, or damaged") from None
+    counts = re.findall(r'Tier"\n(?:.*\n){3}\D*(\d+)\n', text)
+    if [int(count) for count in counts] != [len(tier["entries"]) for tier in tiers] or not tiers:
+        raise InputError(f"{path}: the TextGrid lacks entries that it announces: it is cut short or damaged")
+    return list(tiers)
+
+
+def _choose_tier(path: Path, kind: str, usual: Sequence[str], name: str | None) -> list[Any]:
+    tiers = [tier for tier in _read_tiers(path) if tier["class"] == kind]
+    # The Montreal Forced Aligner writes "speaker - phones".
+    named = [tier for tier in tiers if tier["name"].lower().rpartition(" - ")[2] in usual]
+    chosen = [tier for tier in tiers if tier["name"].lower() == name.lower()] if name else named or tiers
+    if len(chosen) != 1:
+        names = first_few([repr(tier["name"]) for tier in tiers], 30) or "there are none"
+        raise InputError(f"{path}: choose one {kind} with --tier: {names}")
+    return list(chosen[0]["entries"])
+
+
+def read_intervals(path: Path, tier: str | None = None, rate: int = 16_000) -> list[Interval]:
+    """The phones of one utterance, in the format that the suffix names."""
+    if path.suffix.lower() == ".textgrid":
+        return [Interval(*entry) for entry in _choose_tier(path, "IntervalTier", _PHONE_TIERS, tier)]
+    return read_phn(path, rate) if path.suffix.lower() == ".phn" else read_lab(path)
+
+
+def read_tones(path: Path, tier: str | None = None) -> list[tuple[float, str]]:
+    """Timed tones, from a TextGrid's point tier or an ESPS file."""
+    if path.suffix.lower() == ".textgrid":
+        return _choose_tier(path, "TextTier", _TONE_TIERS, tier)
+    return [(interval.end, interval.label) for interval in read_lab(path)]
+
+
+def find_label_files(folder: Path, suffixes: Sequence[str] = LABEL_SUFFIXES) -> dict[str, Path]:
+    """Label files at any depth, by name. Of several formats for one name, the first of `suffixes` wins."""
+    found: dict[str, Path] = {}
+    files = visible_files(folder)
+    for suffix in suffixes:
+        for path in (path for path in files if path.suffix.lower() == suffix):
+            if (
+                found.setdefault(key := "_".join(path.stem.split()), path) != path
+                and found[key].suffix.lower() == suffix
+            ):
+                raise InputError(f"{path} and {found[key]} both hold labels for {key}")
+    return found
+
+
+def write_ctm(name: str | Path, items: Iterable[tuple[str, Sequence[Interval]]]) -> None:
+    with open_output(name) as stream:
+        for key, intervals in items:
+            for start, end, label in intervals:
+                stream.write(f"{key} 1 {start:.4f} {end - start:.4f} {label}\n".encode(errors="surrogateescape"))
+
+
+def write_textgrids(folder: Path, items: Iterable[tuple[str, Sequence[Interval]]]) -> None:
+    """One TextGrid an utterance, with a tier named `phones`. None appears until all are made."""
+    from praatio import textgrid
+
+    names = {}
+    with tempfile.TemporaryDirectory(prefix="gslpy-") as scratch:
+        for number, (key, intervals) in enumerate(items):
+            intervals = intervals or [Interval(0, 0.01, "")]  # Praat cannot open a grid of no length
+            grid = textgrid.Textgrid()
+            grid.addTier(textgrid.IntervalTier("phones", intervals, 0, intervals[-1].end))
+            grid.save(f"{scratch}/{number}", format="long_textgrid", includeBlankSpaces=True)
+            names[number] = key.replace("%", "%25").replace("/", "%2F")
+        for number, name in names.items():
+            write_text(folder / f"{name}.TextGrid", Path(scratch, str(number)).read_text("utf-8"))

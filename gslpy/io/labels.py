@@ -1,0 +1,153 @@
+"""Frame labels from any source, fitted to the rows of a posterior or feature table."""
+
+import logging
+import re
+from collections.abc import Container, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gslpy.arrays import Array, Table, as_array, name_of, runs
+from gslpy.errors import InputError, located, require_keys
+from gslpy.io.archive import Archive
+from gslpy.io.framing import Repairs, count_frames, fill_intervals, frames_duration, label_frames, match_rows
+from gslpy.io.intervals import Interval, find_label_files, read_ctm, read_intervals
+from gslpy.io.options import FramingOptions
+from gslpy.io.phones import UNSCORED, PhoneSet
+from gslpy.io.specifiers import parse_specifier
+from gslpy.io.streams import open_input
+from gslpy.io.text import decode, read_table
+
+_TRANSITION_IDS = "if these are Kaldi's transition ids, convert them with `ali-to-pdf` or `ali-to-phones --per-frame`"
+
+log = logging.getLogger(__name__)
+
+
+class Labels(dict[str, Array]):
+    """One column index a frame, by utterance. `transcripts` keep a phone that is said twice in a row."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.transcripts: dict[str, Array] = {}
+
+
+def check_alignment(values: Array, classes: int | None, first: int = 0) -> Array:
+    """Zero-based columns from an alignment whose classes are numbered from `first`."""
+    if values.ndim != 1 or (values.dtype.kind not in "iu" and values.size):
+        raise InputError("labels must be a vector of integers")
+    ids, bounds = runs(values.astype(np.int64))
+    # Kaldi spends one frame on a state's forward transition, then loops on the id just below it.
+    loops = (np.diff(bounds)[:-1] == 1) & (np.diff(ids) == -1) & (np.diff(bounds)[1:] > 1)
+    if len(ids) > 40 and loops.mean() > 0.15 and len(np.unique(ids)) > 30:
+        raise InputError(f"the labels do not look like classes; {_TRANSITION_IDS}")
+    wrong = ids[(ids != UNSCORED) & ((ids < first) | (ids >= (classes or 2**31) + first))]
+    if len(wrong):
+        kind = "phone ids" if first else "columns (Kaldi phone ids need --phones)"
+        span = f"{first}..{classes + first - 1} of " if classes else ""
+        raise InputError(f"label {wrong[0]} is outside the range {span}the {kind}; {_TRANSITION_IDS}")
+    return np.where(values == UNSCORED, UNSCORED, values.astype(np.int64) - first).astype(np.int32)
+
+
+def fit_alignments(
+    table: Table, rows: Mapping[str, int], classes: int | None, options: FramingOptions, first: int = 0
+) -> Labels:
+    """Check per-frame labels and bring each to its utterance's number of rows."""
+    name, labels, repairs = name_of(table, "labels"), Labels(), Repairs()
+    require_keys(rows, table, name)
+    for key, count in rows.items():
+        values = as_array(table[key])
+        with located(name, key):
+            values = check_alignment(values, classes, first)
+            if isinstance(table, Archive) and table.records[key].kind == "open-integers":
+                short = -(-len(values) // options.frame_subsampling_factor) < count and len(values) != count
+                if short:
+                    raise InputError("the last line is short and has no newline: the archive was cut short")
+            frames = np.minimum(match_rows(len(values), count, options, repairs), len(values))
+        labels[key] = np.append(values, np.int32(UNSCORED))[frames]
+        labels.transcripts[key] = runs(values[values != UNSCORED])[0]
+    repairs.report()
+    return labels
+
+
+def fit_intervals(
+    table: Mapping[str, list[Interval]], name: str, rows: Mapping[str, int], phones: PhoneSet, step: int = 1
+) -> Labels:
+    labels, repairs = Labels(), Repairs()
+    require_keys((key for key, count in rows.items() if count), table, name)
+    for key, count in rows.items():
+        labels[key] = labels.transcripts[key] = np.zeros(0, np.int32)
+        if count:
+            with located(name, key):
+                duration = frames_duration(count, step)
+                factor = round(max(interval.end for interval in table[key] or [Interval(0, 0, "")]) / duration)
+                if step == 1 and 1 < factor < 5:
+                    raise InputError(
+                        f"the labels last {factor} times as long as the {count} frames; "
+                        f"for a chain model, try --frame-subsampling-factor {factor}"
+                    )
+                intervals = fill_intervals(table[key], duration, repairs)
+                labels[key] = label_frames(intervals, count, phones, step)
+                spoken = phones.columns([interval.label for interval in intervals])
+            spoken = spoken[spoken != UNSCORED]
+            labels.transcripts[key] = spoken[(np.diff(spoken, prepend=-1) != 0) | (spoken != phones.silence)]
+    repairs.report()
+    return labels
+
+
+def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> Archive | dict[str, list[Interval]]:
+    if Path(source).is_dir():
+        files = find_label_files(Path(source))
+        return {key: read_intervals(path, tier) for key, path in files.items() if keys is None or key in keys}
+    if parse_specifier(source).ark != source:
+        return Archive(source, integers=True)
+    if not Path(source).is_file():
+        return Archive(source, integers=True)
+    with open_input(source) as stream:
+        head = stream.read(4096)
+    # Times and phone names tell a CTM from an archive in text.
+    timed = b" \0B" not in head and re.search(
+        r"(?m)^\S+[ \t].*\d[.,]\d|^\S+([ \t]+\S+){3}[ \t]+[^\W\d]|^\S+[,;]", decode(head)
+    )
+    return read_ctm(source) if timed else Archive(source, integers=True)
+
+
+def read_labels(
+    source: str,
+    rows: Mapping[str, int] | None,
+    classes: int | None,
+    phones: PhoneSet | None,
+    options: FramingOptions,
+    tier: str | None = None,
+    partial: bool = False,
+) -> Labels:
+    """Labels from an integer archive, a CTM, or a folder of TextGrid, `.phn` or `.lab` files.
+
+    Without `rows`, all of them, at their own lengths. With `partial`, some utterances may have none.
+    """
+    table, step = _open_labels(source, tier, rows), options.frame_subsampling_factor
+    if partial and rows is not None:
+        rows = {key: count for key, count in rows.items() if key in table}
+        if not rows:
+            log.warning("%s has labels for none of these utterances", source)
+    if isinstance(table, Archive):
+        rows = {key: -(-table.shape(key)[0] // step) for key in table} if rows is None else rows
+        return fit_alignments(table, rows, classes, options, first=int(phones is not None))
+    if phones is None:
+        raise InputError(f"{source}: labels with phone names need --phones")
+    if rows is None:
+        ends = {key: max((interval.end for interval in intervals), default=0) for key, intervals in table.items()}
+        rows = {key: -(-count_frames(end) // step) for key, end in ends.items()}
+    return fit_intervals(table, source, rows, phones, step)
+
+
+def read_transcripts(source: str, keys: list[str], phones: PhoneSet) -> dict[str, Array]:
+    """Lines of `utterance phone phone...`, as columns. Phones that are not scored are left out."""
+    table, transcripts = read_table(source), {}
+    require_keys(keys, table, source)
+    for key in keys:
+        with located(source, key):
+            columns = phones.columns(table[key].split())
+            transcripts[key] = columns[columns != UNSCORED]
+            if not len(transcripts[key]):
+                raise InputError("no phones")
+    return transcripts

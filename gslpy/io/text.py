@@ -1,0 +1,115 @@
+"""The one reader of text that people edit: Kaldi's tables, label files and option files."""
+
+import csv
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gslpy.errors import InputError, Problems
+from gslpy.io.streams import open_input
+
+
+def decode(data: bytes) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_text(source: str | Path) -> str:
+    with open_input(source) as stream:
+        text = decode(stream.read())
+    if "\0" in text:
+        raise InputError(f"{source}: expected text, but the file is binary")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+
+
+class Line(NamedTuple):
+    place: str  # "file:line", for messages
+    text: str
+
+    def fields(self, layout: str, low: int, high: int | None = None) -> list[str]:
+        fields = self.text.split()
+        if not low <= len(fields) <= (high or low):
+            raise InputError(f"{self.place}: expected '{layout}', found {self.text[:80]!r}")
+        return fields
+
+    def number(self, field: str) -> float:
+        """A finite number. Fields never hold thousands, so a comma is a decimal mark."""
+        try:
+            value = float(field.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise InputError(f"{self.place}: {field[:40]!r} is not a number")
+        return value
+
+    def integer(self, field: str) -> int:
+        value = self.number(field)
+        if not value.is_integer() or "," in field:
+            raise InputError(f"{self.place}: {field!r} is not a whole number")
+        return int(value)
+
+
+def read_lines(source: str | Path) -> Iterator[Line]:
+    """The lines that hold something, without comments, and with a spreadsheet's cells joined by spaces."""
+    lines = [(n, line.strip()) for n, line in enumerate(read_text(source).split("\n"), 1)]
+    lines = [(n, line) for n, line in lines if line.strip(',;"\t ') and not line.startswith(("# ", ";;"))]
+    delimiter = next((mark for mark in ";," if all(mark in line.split(None, 1)[0] for _, line in lines)), "\t")
+    for number, line in lines:
+        if delimiter in line or line.startswith('"'):
+            try:
+                line = " ".join(cell.strip() for cell in next(csv.reader([line], delimiter=delimiter)))
+            except csv.Error as error:
+                raise InputError(f"{source}:{number}: {error}") from None
+        if line := line.strip():
+            yield Line(f"{source}:{number}", line)
+
+
+class KeyTable(dict[str, str]):
+    """A Kaldi table: the rest of each line, by its first word."""
+
+    name: str
+
+
+def read_table(source: str | Path, words: int | None = None, problems: Problems | None = None) -> KeyTable:
+    """Read `key value` lines. With `words`, each value must have exactly that many."""
+    found = Problems() if problems is None else problems
+    table = KeyTable()
+    table.name = str(source)
+    for line in read_lines(source):
+        key, *rest = line.text.split(None, 1)
+        if not rest or (words and len(rest[0].split()) != words):
+            found.append(f"{line.place}: expected a key and {words or 'its'} value(s), found {line.text!r}")
+        elif key in table:
+            found.append(f"{line.place}: duplicate key {key}")
+        else:
+            table[key] = rest[0]
+    if problems is None:
+        found.raise_first()
+    return table
+
+
+def read_utt2spk(source: str | Path) -> KeyTable:
+    """Kaldi's tools take this file as `ark:utt2spk`, so that spelling works too."""
+    return read_table(source.removeprefix("ark:").removeprefix("ark,t:") if isinstance(source, str) else source, 1)
+
+
+def read_config(source: str | Path) -> dict[str, str]:
+    """Options as `--name=value`, `--name value` or `name=value` lines. Nothing is evaluated."""
+    import re
+    import shlex
+
+    values = {}
+    for line in read_lines(source):
+        if line.text.startswith("#"):
+            continue
+        match = re.fullmatch(r"(?:--)?([\w-]+)(?:\s*=\s*|\s+)(.*)", line.text)
+        try:
+            words = shlex.split(re.sub(r"(^|\s)#.*", "", match[2]).replace("\\", "\\\\")) if match else None
+        except ValueError:
+            words = None
+        if match is None or words is None:
+            raise InputError(f"{line.place}: expected 'name=value', found {line.text!r}")
+        values[match[1].replace("-", "_")] = " ".join(words)
+    return values

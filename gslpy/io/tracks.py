@@ -1,0 +1,90 @@
+"""Continuous targets: matrix archives, and articulograph files in the Edinburgh Speech Tools' track format."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gslpy.arrays import FRAME_LENGTH, FRAME_SHIFT, Array, LazyTable, matrix_sizes
+from gslpy.errors import InputError, located, require_keys
+from gslpy.io.archive import Archive
+from gslpy.io.framing import LONGEST_EXTENSION, Repairs, frames_duration, match_rows
+from gslpy.io.intervals import find_label_files
+from gslpy.io.options import FramingOptions
+from gslpy.io.text import read_lines
+
+_END = b"EST_Header_End\n"
+
+
+def read_track(path: Path) -> tuple[Array, Array]:
+    """Times in seconds, and (samples, channels) values with NaN where the presence flag is 0."""
+    data = path.read_bytes()
+    head, marker, body = data.partition(_END)
+    header = dict(re.findall(r"(?m)^(\w+)[ \t]+(\S+)", head.decode("latin-1"))) if marker else {}
+    flagged = header.get("BreaksPresent", "true").lower() != "false"
+    if header.get("DataType") == "binary":
+        try:
+            shape = int(header["NumFrames"]), int(header["NumChannels"]) + 1 + flagged
+            rows = np.frombuffer(body, ">f4" if header.get("ByteOrder") == "10" else "<f4").reshape(shape)
+        except (KeyError, ValueError):
+            raise InputError(f"{path}: the data do not match the header: the file is cut short or damaged") from None
+    else:
+        lines = list(read_lines(path))
+        lines = lines[next((n + 1 for n, line in enumerate(lines) if line.text == "EST_Header_End"), 0) :]
+        width = len(lines[0].text.split()) if lines else 0
+        cells = (line.fields(f"time, presence and {width - 2} channels", width) for line in lines)
+        rows = np.array(
+            [[np.nan if c.lower().endswith("nan") else line.number(c) for c in row] for line, row in zip(lines, cells)]
+        )
+        if str(len(rows)) != header.get("NumFrames", str(len(rows))):
+            raise InputError(f"{path}: {len(rows)} rows, but the header announces {header['NumFrames']}")
+    with np.errstate(invalid="ignore"):
+        rows = rows.astype(np.float64)
+    if len(rows) < 2 or rows.shape[1] < 2 + flagged or not (np.diff(rows[:, 0]) > 0).all() or np.isinf(rows).any():
+        raise InputError(f"{path}: expected rows of time, presence flag and channels, with rising times")
+    if flagged and not np.isin(rows[:, 1], (0, 1)).all():
+        raise InputError(f"{path}: the second column must be the presence flag, 0 or 1")
+    return rows[:, 0], np.where(rows[:, 1:2] > 0, rows[:, 2:], np.nan) if flagged else rows[:, 1:]
+
+
+def to_frame_rate(times: Array, values: Array, frames: int) -> Array:
+    """The mean over each frame's 10 ms, which also keeps faster motion from aliasing. NaN where any is missing."""
+    centres, step = np.arange(frames) * FRAME_SHIFT + FRAME_LENGTH / 2, float(np.median(np.diff(times)))
+    if abs(times[-1] - frames_duration(frames)) > LONGEST_EXTENSION:
+        raise InputError(f"the track ends at {times[-1]:.2f} s, but the audio at {frames_duration(frames):.2f} s")
+    taps = max(1, round(FRAME_SHIFT / step))
+    moments = centres[:, None] + (np.arange(taps) - (taps - 1) / 2) * FRAME_SHIFT / taps
+    channels = [np.interp(moments, times, channel, np.nan, np.nan).mean(axis=1) for channel in values.T]
+    after = np.clip(np.searchsorted(times, centres), 1, len(times) - 1)
+    dropped = times[after] - times[after - 1] > max(2.5 * step, FRAME_SHIFT)
+    return np.where(dropped[:, None], np.nan, np.column_stack(channels)).astype(np.float32)
+
+
+def read_targets(source: str, rows: Mapping[str, int], options: FramingOptions) -> Mapping[str, Array]:
+    """One row a frame, with NaN for what is missing, from an archive or a folder of `.ema` files."""
+    if Path(source).is_dir():
+        files = find_label_files(Path(source), (".ema",))
+        require_keys(rows, files, source)
+        tracks = {}
+        for key, count in rows.items():
+            times, values = read_track(files[key])
+            with located(files[key]):
+                tracks[key] = to_frame_rate(times, values, count)
+        matrix_sizes(tracks, source)
+        return tracks
+    archive, repairs = Archive(source), Repairs()
+    require_keys(rows, archive, source)
+    stored, columns = matrix_sizes(archive, "targets")
+    for key, count in rows.items():
+        with located(source, key):
+            match_rows(stored[key], count, options, repairs)
+    repairs.report()
+
+    def fitted(key: str) -> Array:
+        values = np.vstack([archive[key].reshape(stored[key], columns), np.full(columns, np.nan, np.float32)])
+        if np.isinf(values).any():
+            raise InputError(f"{source}: utterance {key}: infinity; mark a missing sample with NaN")
+        return values[np.minimum(match_rows(stored[key], rows[key], options, Repairs()), stored[key])]
+
+    return LazyTable(rows, fitted)

@@ -1,0 +1,73 @@
+"""Every problem of a data directory or an archive, at once."""
+
+from pathlib import Path
+
+from gslpy.arrays import matrix_of
+from gslpy.errors import InputError, Problems, located, require_keys
+from gslpy.io.archive import Archive
+from gslpy.io.audio import Sounds
+from gslpy.io.corpus import LABEL_SOURCES, read_labelled, spell_with
+from gslpy.io.datadir import group_by_speaker, read_data_dir
+from gslpy.io.labels import check_alignment
+from gslpy.io.phones import PhoneSet
+from gslpy.io.specifiers import parse_specifier
+from gslpy.io.streams import open_input
+from gslpy.io.text import read_table
+
+
+def validate_archive(specifier: str, problems: Problems) -> int:
+    """Check an archive of matrices, vectors, Posteriors or alignments. Returns the number of utterances."""
+    source = parse_specifier(specifier)
+    with open_input(str(source.scp or source.ark)) as stream:  # a pipe can be read only once
+        readings = [(Problems(), integers) for integers in (False, True)]
+        copy = f"{'scp' if source.scp else 'ark'}:{stream.name}"
+        archives = [Archive(copy, integers, found) for found, integers in readings]
+        # Kaldi's files do not say what they hold. The reading that gets further is the right one.
+        integers = (len(archives[1]), not readings[1][0]) > (len(archives[0]), not readings[0][0])
+        archive, columns = archives[integers], 0
+        archive.name = specifier
+        problems += [
+            problem.replace(copy, specifier).replace(stream.name, specifier) for problem in readings[integers][0]
+        ]
+        for key in archive:
+            with problems.noting():
+                values = archive[key]
+                with located(specifier, key):
+                    if integers:
+                        check_alignment(values, None)
+                    elif (
+                        values.ndim == 2 and values.size and values.shape[1] != (columns := columns or values.shape[1])
+                    ):
+                        raise InputError(f"{values.shape[1]} columns, but earlier utterances have {columns}")
+                if not integers:
+                    matrix_of({key: values if values.ndim == 2 else values[:, None]}, key, specifier)
+    return len(archive)
+
+
+def validate_data_dir(
+    directory: Path, phones: PhoneSet | None, tier: str | None, channel: int | None, problems: Problems
+) -> int:
+    labelled = any((directory / name).exists() for name in LABEL_SOURCES)
+    entries = read_labelled(directory, phones, tier, problems, labelled)
+    if phones:
+        spell_with(entries, phones, str(directory), problems)
+    utterances, sounds = read_data_dir(directory, Problems()), Sounds()
+    for u in utterances:
+        with problems.noting(), located(f"utterance {u.id}"):
+            if u.audio:
+                sound = sounds.open(u.audio)
+                u.duration_within(sound.duration)
+                sound.read(u.start, u.end, channel if u.channel is None else u.channel)
+    if (directory / "spk2utt").is_file() and (directory / "utt2spk").is_file():
+        utt2spk = read_table(directory / "utt2spk", 1, Problems())
+        listed = {
+            speaker: set(keys.split()) for speaker, keys in read_table(directory / "spk2utt", None, problems).items()
+        }
+        if listed != {speaker: set(keys) for speaker, keys in group_by_speaker(utt2spk, utt2spk).items()}:
+            problems.append(f"{directory}: spk2utt and utt2spk disagree")
+    if (script := directory / "feats.scp").is_file() and any(u.audio for u in utterances):
+        validate_archive(f"scp:{script}", problems)
+        with problems.noting():
+            require_keys((u.id for u in utterances), read_table(script, None, Problems()), str(script))
+    problems[:] = dict.fromkeys(problems)
+    return len(utterances)
