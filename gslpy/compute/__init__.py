@@ -1,0 +1,1 @@
+"""Compilation, vector instructions, threads and devices, for the hot loops."""

@@ -1,0 +1,68 @@
+"""Thread-level parallelism. Kernels release the GIL, and work is cut the same way for any thread count."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_state = threading.local()
+
+
+def thread_count() -> int:
+    """`OMP_NUM_THREADS` if it is set, else the cores that this process may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int, process: int) -> Any:
+    """One pool a process: a forked child inherits none of its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_state, "worker", True))
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread, so that it neither competes with ours nor changes its order of summation."""
+    return _blas().limit(limits=1)
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
+    """`map` on threads, in order, with at most `ahead` results pending. Nested calls run in place."""
+    items, threads = list(items), thread_count()
+    if len(items) < 2 or threads < 2 or ahead == 1 or hasattr(_state, "worker"):
+        yield from map(function, items)
+        return
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            if len(pending) >= (ahead or 4 * threads):
+                yield pending.popleft().result()
+            pending.append(_pool(threads, os.getpid()).submit(function, item))
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def parallel_ranges(function: Callable[[int, int], R], count: int, grain: int) -> list[R]:
+    """Call `function(first, last)` over 0..count in pieces of at least `grain`."""
+    pieces = max(1, min(count // max(grain, 1), 1 if hasattr(_state, "worker") else 4 * thread_count()))
+    bounds = [count * piece // pieces for piece in range(pieces + 1)]
+    return list(parallel_map(lambda piece: function(bounds[piece], bounds[piece + 1]), range(pieces)))

@@ -1,0 +1,1 @@
+"""Neighbour search and affinity matrices. Pure array code."""

@@ -1,0 +1,1 @@
+"""Solvers on sparse graphs. Pure array code."""

@@ -1,0 +1,1 @@
+"""Accuracy, error rates and significance. Pure array code."""

@@ -1,0 +1,57 @@
+"""Intervals and tests for ratios such as accuracy and error rate."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gslpy.arrays import Array
+
+Tally = Mapping[str, Sequence[float]]  # a numerator and a denominator for each utterance
+
+_RESAMPLES = 2000
+_FEWEST_SPEAKERS = 5
+
+
+def _units(tally: Tally, utt2spk: Mapping[str, str] | None) -> Array:
+    """Sums by speaker, or by utterance where there are too few speakers to resample."""
+    few = utt2spk is None or len({utt2spk[key] for key in tally}) < _FEWEST_SPEAKERS
+    sums: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+    for key in sorted(tally):
+        sums[key if few or utt2spk is None else utt2spk[key]] += tally[key]
+    return np.array(list(sums.values()))
+
+
+def _resampled(units: Array, root: bool) -> Array:
+    rng = np.random.default_rng(0)  # the same draws for every system, which is what pairs them
+    sums = np.array([units[rng.integers(len(units), size=len(units))].sum(axis=0) for _ in range(_RESAMPLES)])
+    return _value(sums[:, 0], sums[:, 1], root)
+
+
+def _value(numerator: Array, denominator: Array, root: bool) -> Array:
+    ratio = numerator / np.maximum(denominator, 1e-12)
+    return np.asarray(np.sqrt(ratio) if root else 100 * ratio)
+
+
+def pooled(tally: Tally, root: bool = False) -> float:
+    """The ratio of the sums, in percent; or with `root` its square root, as for RMSE."""
+    numerator, denominator = np.sum([tally[key] for key in sorted(tally)], axis=0)
+    return float(_value(numerator, denominator, root))
+
+
+def bootstrap_interval(
+    tally: Tally, utt2spk: Mapping[str, str] | None = None, baseline: Tally | None = None, root: bool = False
+) -> list[float]:
+    """The 95% interval of the pooled figure, or of its paired difference from `baseline`."""
+    values = _resampled(_units(tally, utt2spk), root)
+    if baseline is not None:
+        values = values - _resampled(_units(baseline, utt2spk), root)
+    return [float(bound) for bound in np.percentile(values, [2.5, 97.5])]
+
+
+def proportions_p_value(a: float, b: float, trials: float) -> float:
+    """The paper's two-sided test of two proportions. It treats frames as independent, which they are not."""
+    mean = (a + b) / 2
+    spread = math.sqrt(2 * mean * (1 - mean) / trials)
+    return math.erfc(abs(a - b) / spread / math.sqrt(2)) if spread else 1.0

@@ -1,0 +1,1 @@
+"""Hidden Markov models and Kalman smoothers. Pure array code."""
