@@ -1,0 +1,1 @@
+"""Features and first-pass models."""

@@ -1,0 +1,61 @@
+"""Speaker-normalised features with their targets, read a buffer at a time."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gslpy.arrays import Array, LazyTable, Moments, Table, matrix_of, matrix_sizes, name_of, splice
+from gslpy.errors import InputError, require_keys
+
+
+class Frames(LazyTable):
+    """Features with each speaker's mean and variance removed. Without `utt2spk`, each utterance's."""
+
+    def __init__(self, features: Table, utt2spk: Mapping[str, str] | None = None, normalize: bool = True):
+        self.name = name_of(features, "features")
+        self.rows, self.columns = matrix_sizes(features, "features")
+        super().__init__(self.rows, self._read, lambda key: (self.rows[key], self.columns))
+        self._stored = features
+        self.speakers = {key: key for key in features} if utt2spk is None else utt2spk
+        require_keys(features, self.speakers, name_of(utt2spk, "utt2spk"))
+        self._moments: dict[str, Moments] = defaultdict(Moments)
+        for key in sorted(features) if normalize else ():
+            self._moments[self.speakers[key]].add(matrix_of(features, key, "features"))
+
+    def _read(self, key: str) -> Array:
+        features = matrix_of(self._stored, key, "features").reshape(self.rows[key], self.columns)
+        return self._moments[self.speakers[key]].normalize(features) if self._moments else features
+
+    def require_columns(self, columns: int) -> None:
+        if self.columns not in (0, columns):
+            raise InputError(f"{self.name}: {self.columns} columns, but the model takes {columns}")
+
+    def typical_deviation(self) -> Array:
+        return np.mean([m.deviation for _, m in sorted(self._moments.items()) if m.count], axis=0)
+
+    def buffers(self, keys: Sequence[str], frames: int) -> list[list[str]]:
+        """`keys` in consecutive groups of about equal size, none much above `frames`."""
+        ends = np.cumsum([self.rows[key] for key in keys])
+        count = max(1, -(-int(ends[-1]) // frames))
+        group = np.maximum(ends - 1, 0) * count // max(ends[-1], 1)
+        return [[keys[i] for i in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
+
+
+class Examples(NamedTuple):
+    """Targets by utterance: class indices (-1 for none), or rows of reals (NaN for none)."""
+
+    frames: Frames
+    targets: Mapping[str, Array]
+
+    def sample(self, context: int, most: int, seed: int) -> tuple[Array, Array]:
+        """About `most` spliced frames, drawn evenly from those that have a class, and their classes."""
+        rng = np.random.default_rng(seed)
+        share = most / max(sum(int((labels >= 0).sum()) for labels in self.targets.values()), 1)
+        inputs, classes = [], []
+        for key, labels in sorted(self.targets.items()):
+            rows = np.flatnonzero((labels >= 0) & (rng.random(len(labels)) < share))
+            inputs.append(splice(self.frames[key], context, rows))
+            classes.append(labels[rows])
+        return np.concatenate(inputs), np.concatenate(classes)

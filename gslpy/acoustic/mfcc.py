@@ -1,0 +1,93 @@
+"""Kaldi's MFCCs and deltas: `compute-mfcc-feats --dither=0 | add-deltas --delta-order=1`."""
+
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import rfft
+
+from gslpy.arrays import Array
+from gslpy.io.audio import SAMPLE_RATE, resample
+
+CEPSTRA = 13
+MEL_BINS = 23
+FULL_BAND = (20.0, 8000.0)
+TELEPHONE_BAND = (300.0, 3400.0)
+TELEPHONE_RATE = 8000
+_FLOOR = np.finfo(np.float32).eps
+_BLOCK = 512  # frames at a time, to stay in the cache
+
+
+def _mel(hertz: Array) -> Array:
+    return 1127 * np.log1p(hertz / 700)
+
+
+def _mel_edges(band: tuple[float, float]) -> Array:
+    low, high = _mel(np.array(band))
+    return np.linspace(low, high, MEL_BINS + 2)
+
+
+@cache
+def _filterbank(rate: int, size: int, band: tuple[float, float]) -> Array:
+    edges, bins = _mel_edges(band), _mel(np.arange(size // 2 + 1) * rate / size)[:, None]
+    return np.maximum(0, 1 - abs(bins - edges[1:-1]) / (edges[1] - edges[0])).astype(np.float32)
+
+
+@cache
+def cepstral_transform() -> Array:
+    """The (mel bins, cepstra) matrix of the DCT and the lifter."""
+    order = np.arange(CEPSTRA)
+    dct = np.sqrt(2 / MEL_BINS) * np.cos(np.pi / MEL_BINS * (np.arange(MEL_BINS)[:, None] + 0.5) * order)
+    return (dct * (1 + 11 * np.sin(np.pi * order / 22))).astype(np.float32)
+
+
+def log_mel(samples: Array, rate: int = SAMPLE_RATE, band: tuple[float, float] = FULL_BAND) -> tuple[Array, Array]:
+    """Log mel energies (frames, 23) and each frame's log energy, from samples on the 16-bit scale."""
+    length, shift = rate // 40, rate // 100
+    size = 1 << length.bit_length()
+    count = max(0, 1 + (len(samples) - length) // shift)
+    mel, energy = np.empty((count, MEL_BINS), np.float32), np.empty(count, np.float32)
+    window = (np.hanning(length) ** 0.85).astype(np.float32)  # Povey's
+    padded = np.zeros((min(count, _BLOCK), size), np.float32)
+    for first in range(0, count, _BLOCK):
+        frames = sliding_window_view(samples, length)[::shift][first : first + _BLOCK]
+        frames = frames - frames.mean(axis=1, keepdims=True)
+        energy[first : first + _BLOCK] = np.einsum("ij,ij->i", frames, frames)
+        # The window is zero at the first sample, so that sample needs no pre-emphasis.
+        np.multiply(frames[:, 1:] - 0.97 * frames[:, :-1], window[1:], out=padded[: len(frames), 1:length])
+        power = np.square(rfft(padded[: len(frames)]).view(np.float32))
+        mel[first : first + _BLOCK] = (power[:, ::2] + power[:, 1::2]) @ _filterbank(rate, size, band)
+    return np.log(np.maximum(mel, _FLOOR)), np.log(np.maximum(energy, _FLOOR))
+
+
+def deltas(features: Array) -> Array:
+    """The regression slope over five frames, with the edges repeated."""
+    if not len(features):
+        return features
+    padded = np.pad(features, ((2, 2), (0, 0)), mode="edge")
+    return (padded[3:-1] - padded[1:-3] + 2 * (padded[4:] - padded[:-4])) / 10
+
+
+def mfcc(samples: Array, telephone: bool = False) -> Array:
+    """(frames, 26): log energy, 12 cepstra and their deltas, from 16 kHz samples."""
+    if telephone:
+        narrow = resample(samples, SAMPLE_RATE, TELEPHONE_RATE)[: len(samples) // 2]
+        mel, energy = log_mel(_band_pass(narrow), TELEPHONE_RATE, TELEPHONE_BAND)
+    else:
+        mel, energy = log_mel(samples)
+    cepstra = mel @ cepstral_transform()
+    cepstra[:, 0] = energy
+    return np.hstack([cepstra, deltas(cepstra)])
+
+
+def _band_pass(samples: Array) -> Array:
+    """The mel filters ignore what lies outside the band, but the energy would not."""
+    from scipy.signal import firwin, oaconvolve
+
+    taps = firwin(129, TELEPHONE_BAND, pass_zero=False, fs=TELEPHONE_RATE).astype(np.float32)
+    return np.asarray(oaconvolve(samples, taps, "same"))
+
+
+def high_band(samples: Array) -> Array:
+    """The log energies of the mel filters that are centred above 4 kHz."""
+    return log_mel(samples)[0][:, _mel_edges(FULL_BAND)[1:-1] > _mel(np.array(4000.0))]

@@ -1,0 +1,115 @@
+"""The networks. Each maps (batch, frames + 2 * context, inputs) to (batch, frames, outputs)."""
+
+import torch
+from torch import Tensor, nn
+
+from gslpy.acoustic.options import TrainingOptions
+
+
+class FrameModel(nn.Module):
+    context = 0  # frames on either side that the caller must supply
+    chunk = 1  # consecutive frames in one training example
+    batch = 256  # examples in one update
+    learning_rate = 2e-3
+
+    def hidden(self, features: Tensor) -> Tensor:
+        """What the last layer sees. By default, the spliced features."""
+        if features.shape[1] == 2 * self.context + 1:
+            return features.flatten(1).unsqueeze(1)
+        return features.unfold(1, 2 * self.context + 1, 1).transpose(2, 3).flatten(2)
+
+
+class Mlp(FrameModel):
+    """Kirchhoff and Alexandrescu's first pass: spliced frames, one layer of sigmoids."""
+
+    learning_rate = 4e-3
+
+    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+        super().__init__()
+        self.context = options.context
+        self.first = nn.Linear(inputs * (2 * self.context + 1), options.width or 400)
+        self.last = nn.Linear(self.first.out_features, outputs)
+
+    def hidden(self, features: Tensor) -> Tensor:
+        return torch.sigmoid(self.first(super().hidden(features)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.hidden(features))
+
+
+class _Dropout(nn.Module):
+    """Masks are cut at random from one long draw: on the CPU, fresh ones cost as much as the layer itself."""
+
+    def __init__(self, rate: float):
+        super().__init__()
+        self._rate, self._pool = rate, torch.empty(0)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self._rate):
+            return values
+        if len(self._pool) < 4 * values.numel():
+            kept = torch.rand(4 * values.numel(), device=values.device) >= self._rate
+            self._pool = (kept / (1 - self._rate)).to(values.dtype)
+        start = int(torch.randint(3 * values.numel(), ()))
+        return values * self._pool.as_strided(values.shape, values.stride(), start)
+
+
+class Tdnn(FrameModel):
+    """Dilated convolutions with batch normalisation, dropout and residual connections."""
+
+    chunk, batch, learning_rate = 128, 16, 3e-3
+
+    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+        super().__init__()
+        width = options.width or 256
+        shapes = [(inputs, 5, 1)] + [
+            (width, 3, (2, 3, 4, 6, 1)[layer % 5]) for layer in range((options.layers or 5) - 1)
+        ]
+        # Two-dimensional layers of height one: only those have fast channels-last kernels on the CPU.
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(size, width, (1, taps), padding=(0, taps // 2 * gap), dilation=(1, gap), bias=False),
+                nn.BatchNorm2d(width),
+                nn.ReLU(inplace=True),
+                _Dropout(options.dropout),
+            )
+            for size, taps, gap in shapes
+        )
+        self.last = nn.Linear(width, outputs)
+        self.to(memory_format=torch.channels_last)
+
+    def hidden(self, features: Tensor) -> Tensor:
+        state = features.unsqueeze(1).permute(0, 3, 1, 2)
+        for number, block in enumerate(self.blocks):
+            state = state + block(state) if number else block(state)
+        return state.permute(0, 2, 3, 1).squeeze(1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.hidden(features))
+
+
+class Rnn(FrameModel):
+    """A bidirectional LSTM, trained by back-propagation through time."""
+
+    chunk, batch, learning_rate = 100, 32, 5e-3
+
+    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+        super().__init__()
+        width, layers = options.width or 128, options.layers or 2
+        self.layers = nn.ModuleList(
+            nn.LSTM(2 * width if layer else inputs, width, batch_first=True, bidirectional=True)
+            for layer in range(layers)
+        )
+        self.dropout = _Dropout(options.dropout)
+        self.last = nn.Linear(2 * width, outputs)
+
+    def hidden(self, features: Tensor) -> Tensor:
+        for layer in self.layers:
+            features = self.dropout(layer(features)[0])
+        return features
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.hidden(features))
+
+
+NETWORK_TYPES: dict[str, type[Mlp | Tdnn | Rnn]] = {"mlp": Mlp, "tdnn": Tdnn, "rnn": Rnn}

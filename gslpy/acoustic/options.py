@@ -1,0 +1,42 @@
+"""Options for features and first passes. Importing this module loads no heavy library."""
+
+from dataclasses import dataclass
+
+from gslpy.options import Options, option
+
+NETWORKS = ("mlp", "tdnn", "rnn")
+CLASSIFIERS = ("gmm", "knn", "cart", "svm")
+
+
+@dataclass(frozen=True)
+class FeatureOptions(Options):
+    kind: str = option(
+        "mfcc",
+        "26 MFCCs; the same from the telephone band; log mel energies above 4 kHz; F0; or wav2vec2 states.",
+        choices=("mfcc", "telephone", "high-band", "pitch", "wav2vec2"),
+    )
+    channel: int | None = option(None, "The channel to read from multi-channel audio, from 0.", low=0)
+    pretrained: str = option("facebook/wav2vec2-base-960h", "The wav2vec2 model: a hub name or a folder.")
+    layer: int = option(6, "The wav2vec2 transformer layer to take.", low=1)
+
+
+@dataclass(frozen=True)
+class TrainingOptions(Options):
+    first_pass: str = option("mlp", "The kind of model.", choices=NETWORKS + CLASSIFIERS)
+    loss: str = option("cross-entropy", "A network's loss.", choices=("cross-entropy", "l1", "l2"))
+    width: int | None = option(
+        None, "Units in a hidden layer (400 for the MLP, 256 for the TDNN, 128 for the RNN).", low=1, high=8192
+    )
+    layers: int | None = option(None, "Hidden layers (5 for the TDNN, 2 for the RNN).", low=1, high=64)
+    context: int = option(4, "Frames on either side that the MLP and the classifiers see.", low=0, high=50)
+    epochs: int | None = option(None, "Passes over the data; set from its size if not given.", low=1)
+    dropout: float = option(0.25, "Dropout in the TDNN and the RNN.", low=0, high=0.9)
+    augment: bool = option(False, "Perturb speed, warp and mask the spectrum, and mask time (TDNN and RNN).")
+    select: str = option(
+        "dev", "Choose a classifier's size by dev error or by structural risk.", choices=("dev", "risk")
+    )
+    buffer_size: int = option(256, "MiB of training data shuffled in memory at a time.", low=1)
+    threads: int = option(
+        2, "Training threads. Sums depend on their number, so it is not taken from the machine.", low=1
+    )
+    seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)

@@ -1,0 +1,215 @@
+"""One training loop for every network and every kind of target."""
+
+import copy
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gslpy.acoustic.augment import SPEED_RANGE, Augmenter
+from gslpy.acoustic.frames import Examples
+from gslpy.acoustic.networks import NETWORK_TYPES, FrameModel
+from gslpy.acoustic.options import TrainingOptions
+from gslpy.arrays import Array
+from gslpy.compute.devices import check_device
+from gslpy.compute.threads import serial_blas
+from gslpy.errors import InputError
+
+_UPDATES_BETWEEN_CHECKS = 100  # at least: a tiny training set must not be stopped after a few updates
+_HALVINGS = 5
+_PIECE, _OVERLAP = 8000, 200  # frames; longer utterances pass through a network in overlapping pieces
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _fast_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """bfloat16 products where the hardware has them. Weights and inference stay float32."""
+    native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def run_network(network: FrameModel, features: Array, hidden: bool = False) -> Array:
+    """The outputs, or the last hidden layer, for one utterance of at least one frame."""
+    device = next(iter(network.state_dict().values())).device
+    padded = np.pad(features, ((network.context,) * 2, (0, 0)), mode="edge")
+    pieces = []
+    with torch.inference_mode():
+        for first in range(0, len(features), _PIECE):
+            start = max(0, first - _OVERLAP)
+            piece = torch.from_numpy(padded[start : first + _PIECE + _OVERLAP + 2 * network.context])
+            output = (network.hidden if hidden else network)(piece.to(device)[None])
+            pieces.append(output[0, first - start : first - start + _PIECE].float().cpu().numpy())
+    return np.concatenate(pieces)
+
+
+class _Buffer:
+    """Utterances laid end to end, each with the context that the network needs."""
+
+    def __init__(self, examples: Examples, keys: list[str], context: int, outputs: int):
+        pad = ((context, context), (0, 0))
+        keys = [key for key in keys if examples.frames.rows[key]]
+        self.features = np.concatenate([np.pad(examples.frames[key], pad, mode="edge") for key in keys])
+        targets = [examples.targets[key] for key in keys]
+        if any(target.ndim == 2 for target in targets):
+            one_hot = np.vstack([np.eye(outputs, dtype=np.float32), np.full(outputs, np.nan, np.float32)])
+            rows = [target if target.ndim == 2 else one_hot[target] for target in targets]
+            self.targets = np.concatenate([np.pad(row, pad, constant_values=np.nan) for row in rows])
+            self.known = np.flatnonzero(~np.isnan(self.targets).all(axis=1))
+        else:
+            self.targets = np.concatenate([np.pad(t, context, constant_values=-1) for t in targets]).astype(int)
+            self.known = np.flatnonzero(self.targets >= 0)
+
+    def batches(
+        self, network: FrameModel, rng: np.random.Generator, augmenter: Augmenter | None = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """One pass in random order: (batch, chunk + 2 * context, inputs) features and their targets."""
+        size, steps = len(self.features), np.arange(-network.context, network.chunk + network.context)
+        if network.chunk == 1:
+            starts = rng.permutation(self.known)
+        else:
+            least = 2 * network.batch
+            starts = (
+                rng.integers(size, size=least) if size < least * network.chunk else np.arange(0, size, network.chunk)
+            )
+            starts = rng.permutation(starts) + rng.integers(network.chunk)
+        for first in range(0, max(len(starts) - network.batch, 0) + 1, network.batch):
+            chosen = starts[first : first + network.batch, None]
+            if augmenter is None:
+                rows = (chosen + steps) % size
+                features = self.features.take(rows, axis=0)
+            else:
+                times = chosen + steps * rng.uniform(1 - SPEED_RANGE, 1 + SPEED_RANGE, chosen.shape)
+                before, after = (self.features[(times.astype(int) + n) % size] for n in (0, 1))
+                features = augmenter(before + (after - before) * (times % 1).astype(np.float32)[..., None])
+                rows = np.rint(times).astype(int) % size
+            yield features, self.targets[rows[:, network.context : network.context + network.chunk]]
+
+
+def _loss(outputs: Tensor, targets: Tensor, loss: str, classify: bool) -> Tensor:
+    outputs = outputs.flatten(0, 1).float()
+    targets = targets.flatten(0, 1)
+    if targets.ndim == 1:
+        if loss == "cross-entropy":
+            return torch.nn.functional.cross_entropy(outputs, targets, ignore_index=-1, reduction="sum") / len(targets)
+        known = (targets >= 0)[:, None]
+        targets = torch.nn.functional.one_hot(targets.clamp(min=0), outputs.shape[1]).float()
+    else:
+        known, targets = ~targets.isnan(), targets.nan_to_num()
+    if loss == "cross-entropy":
+        errors = -targets * outputs.log_softmax(1)
+    else:
+        errors = (outputs.softmax(1) if classify else outputs) - targets
+        errors = errors.abs() if loss == "l1" else errors.square()
+    return (errors * known).sum() / len(targets)
+
+
+def _dev_scorer(dev: Examples, network: FrameModel, outputs: int, classify: bool, room: int) -> Callable[[], float]:
+    """Accuracy, or minus the squared error, on as much of dev as fits one buffer."""
+    keys = [sorted(dev.targets)[i] for i in np.random.default_rng(0).permutation(len(dev.targets))]
+    buffer = _Buffer(dev, dev.frames.buffers(keys, room)[0], network.context, outputs)
+
+    def score() -> float:
+        predicted, targets = run_network(network, buffer.features)[buffer.known], buffer.targets[buffer.known]
+        if classify:
+            return float(np.mean(predicted.argmax(axis=1) == targets))
+        return -float(np.nanmean((predicted - targets) ** 2))
+
+    return score
+
+
+def default_epochs(options: TrainingOptions, frames: int) -> int:
+    """The MLP stops itself. The others need more passes over less data, and more with augmentation."""
+    if options.first_pass == "mlp":
+        return 200
+    return round(float(np.clip(8 * (700_000 / frames) ** 0.5, 2, 40)) * (3 if options.augment else 1))
+
+
+def train_network(
+    train: Examples,
+    dev: Examples | None,
+    outputs: int,
+    options: TrainingOptions,
+    classify: bool = True,
+    device: str = "cpu",
+) -> FrameModel:
+    """Train with Adam and return the weights that did best on dev.
+
+    The MLP halves its learning rate whenever dev fails to improve, and stops at the fifth halving. The
+    other networks follow one cosine schedule.
+    """
+    check_device(device)
+    with torch_threads(options.threads), serial_blas(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(options.seed)
+        network = NETWORK_TYPES[options.first_pass](train.frames.columns, outputs, options).to(device)
+        _optimize(network, train, dev, outputs, options, classify, torch.device(device))
+    return network.eval()
+
+
+def _optimize(
+    network: FrameModel,
+    train: Examples,
+    dev: Examples | None,
+    outputs: int,
+    options: TrainingOptions,
+    classify: bool,
+    device: torch.device,
+) -> None:
+    keys = sorted(key for key in train.targets if train.frames.rows[key])
+    frames = sum(train.frames.rows[key] for key in keys)
+    if not frames:
+        raise InputError(f"{train.frames.name}: no frames to train on")
+    rng = np.random.default_rng(options.seed)
+    room = options.buffer_size * 2**18 // (train.frames.columns + outputs)
+    augmenter = Augmenter(train.frames.typical_deviation(), rng) if options.augment and network.chunk > 1 else None
+    resident = _Buffer(train, keys, network.context, outputs) if frames <= room else None
+
+    def batches() -> Iterator[tuple[Array, Array]]:
+        while True:
+            for group in train.frames.buffers([keys[i] for i in rng.permutation(len(keys))], room):
+                buffer = resident or _Buffer(train, group, network.context, outputs)
+                yield from buffer.batches(network, rng, augmenter)
+
+    per_epoch = max(frames // (network.batch * network.chunk), 2)
+    total = per_epoch * (options.epochs or default_epochs(options, frames))
+    plateau = options.first_pass == "mlp" and dev is not None
+    interval = max(per_epoch if plateau else total // 8, _UPDATES_BETWEEN_CHECKS)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    score = None if dev is None else _dev_scorer(dev, network, outputs, classify, room)
+    best, best_weights, halvings = -math.inf, None, 0
+    for update, (features, targets) in zip(range(1, total + 1), batches()):
+        cosine = min(10 * update / total, 0.5 + 0.5 * math.cos(math.pi * (update - 1) / total))
+        optimizer.param_groups[0]["lr"] = network.learning_rate * (0.5**halvings if plateau else cosine)
+        with _fast_precision(device):
+            predicted = network(torch.from_numpy(features).to(device))
+        optimizer.zero_grad()
+        _loss(predicted, torch.from_numpy(targets).to(device), options.loss, classify).backward()
+        if options.first_pass == "rnn":
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        if score and (update % interval == 0 or update == total):
+            network.eval()
+            current = score()
+            network.train()
+            log.info("epoch %.1f: dev %s %.4f", update / per_epoch, "accuracy" if classify else "error", abs(current))
+            halvings += current < best + 1e-3
+            if current > best:
+                best, best_weights = current, copy.deepcopy(network.state_dict())
+            if plateau and halvings == _HALVINGS:
+                break
+    if best_weights:
+        network.load_state_dict(best_weights)

@@ -1,0 +1,1 @@
+"""Phone recognisers: decoding, GMM-HMMs and landmark detectors."""

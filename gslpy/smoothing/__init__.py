@@ -1,0 +1,1 @@
+"""Posteriors in, posteriors out: builds graphs and runs a solver on them."""

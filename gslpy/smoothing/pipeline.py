@@ -1,0 +1,82 @@
+"""Smoothing a whole table, span by span."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gslpy.arrays import Array, safe_log
+from gslpy.compute.devices import check_device
+from gslpy.errors import InputError
+from gslpy.sequence.phone_loop import PhoneCounts
+from gslpy.smoothing.model import SmoothingModel
+from gslpy.smoothing.options import PAPER_METHODS, SmoothingOptions
+from gslpy.smoothing.spans import Inputs, Span
+
+
+class Smoother:
+    """One span under any options. The modules that compile are loaded only when a method needs them."""
+
+    def __init__(self, span: Span, counts: PhoneCounts | None = None, device: str = "cpu"):
+        self._span, self._counts, self._device = span, counts, device
+        self._families: dict[bool, object] = {}
+
+    def __call__(self, options: SmoothingOptions) -> Array:
+        """The smoothed (frames, classes) posteriors; the span's own array if nothing was changed."""
+        span, paper = self._span, options.method in PAPER_METHODS
+        if options.method == "none" or not options.strength:
+            return span.posteriors
+        if paper not in self._families:
+            from gslpy.smoothing.acoustic import AcousticSmoother
+            from gslpy.smoothing.paper import PaperSmoother
+
+            self._families[paper] = (
+                PaperSmoother(span, self._device) if paper else AcousticSmoother(span, self._counts, self._device)
+            )
+        smoothed: Array = self._families[paper](options)  # type: ignore[operator]
+        if options.strength < 1:
+            smoothed = options.strength * smoothed + (1 - options.strength) * span.posteriors
+        if span.seeds is not None:
+            known = span.seeds[:, None]
+            smoothed = np.where(known >= 0, known == np.arange(smoothed.shape[1]), smoothed)
+        return smoothed
+
+
+def lost_scale(before: Array, after: Array) -> float:
+    """The factor that gives smoothed log posteriors the contrast of the first pass's.
+
+    Averaging flattens them, which a decoder would feel as a lower acoustic scale.
+    """
+    if before is after or before.shape[1] < 2:
+        return 1.0
+    rows, rivals = slice(None, None, -(-len(before) // 4096)), min(5, before.shape[1])
+
+    def contrast(posteriors: Array) -> float:
+        top = safe_log(np.sort(np.partition(posteriors[rows], -rivals, axis=1)[:, -rivals:], axis=1))
+        return float(np.median(top[:, -1] - top[:, :-1].mean(axis=1)))
+
+    return float(np.clip(contrast(before) / max(contrast(after), 1e-6), 0.5, 4))
+
+
+def smooth_table(
+    inputs: Inputs, model: SmoothingModel, output_type: str = "probs", device: str = "cpu"
+) -> Iterator[tuple[str, Array]]:
+    """Each utterance's smoothed matrix, in the order of the spans."""
+    posteriors, decoder = inputs.posteriors, output_type == "loglikes"
+    check_device(device)
+    posteriors.check_output(output_type)
+    model.check_inputs(inputs.features is not None, inputs.utt2spk is not None, inputs.framing.frame_subsampling_factor)
+    if model.columns and posteriors.columns not in (0, model.columns):
+        raise InputError(f"{posteriors.name}: {posteriors.columns} columns, but the model is for {model.columns}")
+    options = model.options.for_decoder() if decoder else model.options
+
+    def smooth(span: Span) -> list[tuple[str, Array]]:
+        smoothed = Smoother(span, model.counts, device)(options)
+        scale, same = lost_scale(span.posteriors, smoothed) if decoder else 1.0, smoothed is span.posteriors
+        return [
+            (key, posteriors.convert(key, None if same else rows, output_type, scale))
+            for key, rows in span.split(smoothed)
+        ]
+
+    yield from ((key, posteriors.convert(key, None, output_type)) for key, rows in posteriors.rows.items() if not rows)
+    for utterances in inputs.map(smooth, options, "smoothing"):
+        yield from utterances

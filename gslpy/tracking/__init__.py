@@ -1,0 +1,1 @@
+"""Trackers of continuous targets, and the pitch-accent detector."""
