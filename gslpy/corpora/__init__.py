@@ -1,0 +1,1 @@
+"""Finding, checking and splitting each corpus that has a recipe."""

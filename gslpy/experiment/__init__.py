@@ -1,0 +1,1 @@
+"""Tuning, the recipe's stages and jobs, result tables and the report."""

@@ -1,0 +1,109 @@
+"""Starting jobs: here, through one of Kaldi's launchers, or on Slurm through submitit."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gslpy.errors import InputError
+from gslpy.experiment.jobs import Job
+from gslpy.io.streams import write_text
+
+Launcher = Callable[[Job, int], None]  # runs a job with so many threads (0: as its machine allows), and waits
+
+
+def finished_marker(job: Job) -> Path:
+    """Left by a job's script after success. A launcher's own status cannot be trusted."""
+    return job.log.with_suffix(".finished")
+
+
+def _script(job: Job, threads: int) -> Path:
+    """Everything the job needs, in a file: launchers pass on little of the environment, and mangle quotes."""
+    names = ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR", "HF_HOME")
+    environment = {name: os.environ[name] for name in names if name in os.environ}
+    environment |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
+    lines = [
+        "set -e",
+        f"cd {shlex.quote(os.getcwd())}",
+        *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
+        "set -x",
+        shlex.join([sys.executable, "-P", "-m", "gslpy", *job.argv]),
+        f": >{shlex.quote(str(finished_marker(job)))}",
+    ]
+    path = job.log.with_suffix(".sh")
+    write_text(path, "\n".join(lines) + "\n")
+    return path
+
+
+def run_locally(job: Job, threads: int) -> None:
+    with open(job.log, "wb") as log:
+        subprocess.call(["bash", _script(job, threads)], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def _one_word(path: Path) -> str:
+    """A path as one shell word with no spaces, quotes or `JOB`, which Kaldi's launchers would rewrite."""
+    escaped = re.sub(rb"[^\w/.-]|J(?=OB)", lambda match: b"\\x%02x" % match[0][0], os.fsencode(path)).decode()
+    return escaped if "\\" not in escaped else f"$'{escaped}'"
+
+
+def _kaldi(command: list[str]) -> Launcher:
+    def launch(job: Job, threads: int) -> None:
+        script = _one_word(_script(job, threads))
+        # Launchers put the log's name into shell commands unquoted, so it gets a plain one if need be.
+        plain = _one_word(job.log) == str(job.log)
+        log = job.log if plain else Path(f".gslpy-{os.urandom(6).hex()}", "job.log")
+        result = subprocess.run([*command, str(log), "bash", script], stdin=subprocess.DEVNULL, capture_output=True)
+        with open(job.log, "ab") as own:
+            own.write((log.read_bytes() if not plain and log.is_file() else b"") + result.stdout + result.stderr)
+        if not plain:
+            shutil.rmtree(log.parent, ignore_errors=True)
+
+    return launch
+
+
+def _slurm(words: list[str]) -> Launcher:
+    import submitit
+    from submitit.core.utils import FailedJobError
+
+    matches = [re.fullmatch(r"--([\w-]+)=(.*)", word) for word in words]
+    if not all(matches):
+        raise InputError("--cmd slurm takes sbatch's options as --name=value, such as 'slurm --partition=cpu --mem=4G'")
+    if not shutil.which("sbatch"):
+        raise InputError("--cmd slurm needs Slurm's sbatch on PATH")
+    settings = {"cpus-per-task": "2", "time": "1440"} | {match[1]: match[2] for match in matches if match}
+
+    def launch(job: Job, threads: int) -> None:
+        folder = job.log.with_suffix(".slurm")
+        shutil.rmtree(folder, ignore_errors=True)
+        executor = submitit.SlurmExecutor(folder)
+        # With --wait, sbatch itself blocks until the job ends, so clusters without accounting work too.
+        executor.update_parameters(job_name=f"gslpy-{job.argv[0]}", additional_parameters=settings | {"wait": True})
+        command = ["bash", "-c", 'exec bash "$0" >"$1" 2>&1', str(_script(job, threads)), str(job.log)]
+        task: Any = submitit.helpers.CommandFunction(command, verbose=False)
+        try:
+            executor.submit(task)
+        except FailedJobError as error:
+            with open(job.log, "a") as log:
+                print(f"Slurm did not finish the job. {str(error).strip()}", file=log)
+
+    return launch
+
+
+def choose_launcher(cmd: str) -> Launcher | None:
+    """None means this machine. So does `run.pl` where Kaldi's is not installed."""
+    try:
+        words = shlex.split(cmd) or ["local"]
+    except ValueError as error:
+        raise InputError(f"--cmd {cmd!r}: {error}") from None
+    if words[0] == "slurm":
+        return _slurm(words[1:])
+    if found := shutil.which(words[0]) or shutil.which(f"utils/{words[0]}"):
+        return _kaldi([found, *words[1:]])
+    if Path(words[0]).name in ("local", "run.pl"):
+        return None
+    raise InputError(f"--cmd {cmd!r}: {words[0]} is not on PATH; without Kaldi, use local or slurm")

@@ -1,0 +1,62 @@
+"""Options of scoring and of the recipe. Importing this module loads no heavy library."""
+
+from dataclasses import dataclass
+
+from gslpy.acoustic.options import FeatureOptions
+from gslpy.compute.devices import DEVICE_HELP
+from gslpy.corpora.options import CorpusOptions
+from gslpy.errors import InputError
+from gslpy.options import Options, option, same_as
+from gslpy.recognition.options import GmmOptions
+
+STAGES = ("manifests", "data", "features", "train", "forward", "tune", "smooth", "score")
+TASKS = ("frames", "recognition", "landmarks", "tracking", "prosody")
+
+
+@dataclass(frozen=True)
+class LabelOptions(Options):
+    phones: str | None = option(
+        None, "Kaldi's phones.txt. Labels are then phone ids, a CTM or a folder of label files."
+    )
+    tier: str | None = same_as(CorpusOptions, "tier")
+    phone_map: str | None = option(None, "Lines of 'phone class' to score by. TIMIT's phones fold to 39 without it.")
+    pdf_map: str | None = option(None, "Lines of 'pdf phone', for columns that are tied states.")
+    fold: str = option("sum", "Sum each class's columns, or map the best column.", choices=("sum", "best"))
+
+
+@dataclass(frozen=True)
+class LaunchOptions(Options):
+    nj: int = option(1, "Parallel jobs. Work is split by speaker, and results do not depend on it.", low=1)
+    cmd: str = option("local", "local, 'slurm [--OPTION=VALUE ...]', or Kaldi's run.pl, queue.pl or slurm.pl.")
+
+
+@dataclass(frozen=True)
+class RecipeOptions(LaunchOptions, CorpusOptions):
+    exp: str = option("exp", "The folder that receives everything.")
+    task: str = option("frames", "What to run.", choices=TASKS)
+    fractions: str | None = option(None, "Percentages of the training labels: '10 30 50 100' for frames, else 100.")
+    systems: str | None = option(None, "The systems to run, or all. By default, the task's quick ones.")
+    seeds: int = option(1, "Repeats with different training shares and initial weights.", low=1, high=100)
+    seed: int = option(0, "The first seed.", low=0, high=2**31)
+    epochs: int | None = option(None, "Passes over the data for every network; set from its size if not given.", low=1)
+    rounds: int = option(2, "Rounds of self-training.", low=1, high=20)
+    mixtures: int = same_as(GmmOptions, "mixtures")
+    telephone: bool = option(False, "Use the telephone band: 8 kHz, 300 to 3,400 Hz.")
+    channel: int | None = same_as(FeatureOptions, "channel")
+    pretrained: str = same_as(FeatureOptions, "pretrained")
+    phone_map: str | None = same_as(LabelOptions, "phone_map")
+    fold: str = same_as(LabelOptions, "fold")
+    targets: str | None = option(None, "For tracking: a matrix archive, or a folder of .ema files.")
+    device: str = option("cpu", DEVICE_HELP)
+
+    def percentages(self) -> list[float]:
+        words = (self.fractions or ("10 30 50 100" if self.task == "frames" else "100")).replace(",", " ").split()
+        try:
+            values = sorted({float(word.removesuffix("%")) for word in words})
+        except ValueError:
+            values = []
+        if not values or not all(0 < value <= 100 for value in values):
+            raise InputError(
+                f"--fractions is {self.fractions!r}; give percentages above 0, up to 100, such as '10 100'"
+            )
+        return [int(value) if value.is_integer() else value for value in values]
