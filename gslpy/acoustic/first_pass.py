@@ -9,7 +9,7 @@ import torch
 
 from gslpy.acoustic.classifiers import classifier_logits, train_classifier
 from gslpy.acoustic.frames import Examples, Frames
-from gslpy.acoustic.networks import NETWORK_TYPES
+from gslpy.acoustic.networks import build_network
 from gslpy.acoustic.options import NETWORKS, TrainingOptions
 from gslpy.acoustic.training import run_network, torch_threads, train_network
 from gslpy.arrays import Array, softmax, splice
@@ -32,7 +32,7 @@ class FirstPass:
         self.options, self.inputs, self.outputs, self.arrays = options, inputs, outputs, arrays
         self._network = None
         if options.first_pass in NETWORKS:
-            self._network = NETWORK_TYPES[options.first_pass](inputs, outputs, options)
+            self._network = build_network(inputs, outputs, options)
             self._network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
             self._network.eval().to(device)
 
@@ -46,6 +46,7 @@ class FirstPass:
         device: str = "cpu",
         classify: bool = True,
     ) -> "FirstPass":
+        options = options.for_frames(sum(train.frames.rows[key] for key in train.targets))
         if dev is not None:
             dev.frames.require_columns(train.frames.columns)
         if options.first_pass in NETWORKS:

@@ -1,9 +1,18 @@
 """The networks. Each maps (batch, frames + 2 * context, inputs) to (batch, frames, outputs)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from gslpy.acoustic.options import TrainingOptions
+
+
+class Shape(NamedTuple):
+    context: int
+    width: int
+    layers: int
+    dropout: float
 
 
 class FrameModel(nn.Module):
@@ -24,10 +33,10 @@ class Mlp(FrameModel):
 
     learning_rate = 4e-3
 
-    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+    def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()
-        self.context = options.context
-        self.first = nn.Linear(inputs * (2 * self.context + 1), options.width or 400)
+        self.context = shape.context
+        self.first = nn.Linear(inputs * (2 * self.context + 1), shape.width)
         self.last = nn.Linear(self.first.out_features, outputs)
 
     def hidden(self, features: Tensor) -> Tensor:
@@ -59,11 +68,11 @@ class Tdnn(FrameModel):
 
     chunk, batch, learning_rate = 128, 16, 3e-3
 
-    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+    def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()
-        width = options.width or 256
+        width, layers = shape.width, shape.layers
         shapes = [(inputs, 5, 1)] + [
-            (width, 3, (2, 3, 4, 6, 1)[layer % 5]) for layer in range((options.layers or 5) - 1)
+            (width, 3, (2, 3, 4, 6, 1)[layer % 5]) for layer in range(layers - 1)
         ]
         # Two-dimensional layers of height one: only those have fast channels-last kernels on the CPU.
         self.blocks = nn.ModuleList(
@@ -71,7 +80,7 @@ class Tdnn(FrameModel):
                 nn.Conv2d(size, width, (1, taps), padding=(0, taps // 2 * gap), dilation=(1, gap), bias=False),
                 nn.BatchNorm2d(width),
                 nn.ReLU(inplace=True),
-                _Dropout(options.dropout),
+                _Dropout(shape.dropout),
             )
             for size, taps, gap in shapes
         )
@@ -93,14 +102,14 @@ class Rnn(FrameModel):
 
     chunk, batch, learning_rate = 100, 32, 5e-3
 
-    def __init__(self, inputs: int, outputs: int, options: TrainingOptions):
+    def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()
-        width, layers = options.width or 128, options.layers or 2
+        width, layers = shape.width, shape.layers
         self.layers = nn.ModuleList(
             nn.LSTM(2 * width if layer else inputs, width, batch_first=True, bidirectional=True)
             for layer in range(layers)
         )
-        self.dropout = _Dropout(options.dropout)
+        self.dropout = _Dropout(shape.dropout)
         self.last = nn.Linear(2 * width, outputs)
 
     def hidden(self, features: Tensor) -> Tensor:
@@ -112,4 +121,7 @@ class Rnn(FrameModel):
         return self.last(self.hidden(features))
 
 
-NETWORK_TYPES: dict[str, type[Mlp | Tdnn | Rnn]] = {"mlp": Mlp, "tdnn": Tdnn, "rnn": Rnn}
+def build_network(inputs: int, outputs: int, options: TrainingOptions) -> FrameModel:
+    """`options` come from `for_frames`, so none is open."""
+    kinds: dict[str, type[Mlp | Tdnn | Rnn]] = {"mlp": Mlp, "tdnn": Tdnn, "rnn": Rnn}
+    return kinds[options.first_pass](inputs, outputs, Shape(*(getattr(options, name) for name in Shape._fields)))

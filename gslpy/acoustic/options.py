@@ -1,6 +1,6 @@
 """Options for features and first passes. Importing this module loads no heavy library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gslpy.options import Options, option
 
@@ -27,16 +27,28 @@ class TrainingOptions(Options):
     width: int | None = option(
         None, "Units in a hidden layer (400 for the MLP, 256 for the TDNN, 128 for the RNN).", low=1, high=8192
     )
-    layers: int | None = option(None, "Hidden layers (5 for the TDNN, 2 for the RNN).", low=1, high=64)
+    layers: int | None = option(None, "Hidden layers: 2 for the RNN; 5 for the TDNN, or 9 if augmented on an hour or more.", low=1, high=64)
     context: int = option(4, "Frames on either side that the MLP and the classifiers see.", low=0, high=50)
     epochs: int | None = option(None, "Passes over the data; set from its size if not given.", low=1)
-    dropout: float = option(0.25, "Dropout in the TDNN and the RNN.", low=0, high=0.9)
+    dropout: float | None = option(None, "Dropout: 0.25, or 0.1 if augmented on an hour or more.", low=0, high=0.9)
     augment: bool = option(False, "Perturb speed, warp and mask the spectrum, and mask time (TDNN and RNN).")
     select: str = option(
         "dev", "Choose a classifier's size by dev error or by structural risk.", choices=("dev", "risk")
     )
     buffer_size: int = option(256, "MiB of training data shuffled in memory at a time.", low=1)
-    threads: int = option(
-        2, "Training threads. Sums depend on their number, so it is not taken from the machine.", low=1
-    )
+    threads: int | None = option(None, "1 for the MLP, else 2. Sums depend on it, so it is not taken from the machine.", low=1)
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
+
+    def for_frames(self, frames: int) -> "TrainingOptions":
+        """With whatever was left open set to suit this much training data."""
+        plenty = self.augment and frames >= 360_000
+        # The MLP stops itself. The others need more passes over less data, and more with augmentation.
+        passes = round(min(max(8 * (700_000 / max(frames, 1)) ** 0.5, 2), 40) * (2.5 if self.augment else 1))
+        return replace(
+            self,
+            width=self.width or {"mlp": 400, "rnn": 128}.get(self.first_pass, 256),
+            layers=self.layers or {"mlp": 1, "rnn": 2}.get(self.first_pass, 9 if plenty else 5),
+            dropout=(0.1 if plenty else 0.25) if self.dropout is None else self.dropout,
+            threads=self.threads or (1 if self.first_pass == "mlp" else 2),
+            epochs=self.epochs or (200 if self.first_pass == "mlp" else passes),
+        )

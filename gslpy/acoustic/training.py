@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gslpy.acoustic.augment import SPEED_RANGE, Augmenter
 from gslpy.acoustic.frames import Examples
-from gslpy.acoustic.networks import NETWORK_TYPES, FrameModel
+from gslpy.acoustic.networks import FrameModel, build_network
 from gslpy.acoustic.options import TrainingOptions
 from gslpy.arrays import Array
 from gslpy.compute.devices import check_device
@@ -22,6 +22,7 @@ from gslpy.errors import InputError
 
 _UPDATES_BETWEEN_CHECKS = 100  # at least: a tiny training set must not be stopped after a few updates
 _HALVINGS = 5
+_MANY_FRAMES = 200_000  # enough for the MLP to take larger batches, which cost less a frame
 _PIECE, _OVERLAP = 8000, 200  # frames; longer utterances pass through a network in overlapping pieces
 
 log = logging.getLogger(__name__)
@@ -132,13 +133,6 @@ def _dev_scorer(dev: Examples, network: FrameModel, outputs: int, classify: bool
     return score
 
 
-def default_epochs(options: TrainingOptions, frames: int) -> int:
-    """The MLP stops itself. The others need more passes over less data, and more with augmentation."""
-    if options.first_pass == "mlp":
-        return 200
-    return round(float(np.clip(8 * (700_000 / frames) ** 0.5, 2, 40)) * (3 if options.augment else 1))
-
-
 def train_network(
     train: Examples,
     dev: Examples | None,
@@ -153,9 +147,9 @@ def train_network(
     other networks follow one cosine schedule.
     """
     check_device(device)
-    with torch_threads(options.threads), serial_blas(), torch.random.fork_rng(devices=[]):
+    with torch_threads(options.threads or 1), serial_blas(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
-        network = NETWORK_TYPES[options.first_pass](train.frames.columns, outputs, options).to(device)
+        network = build_network(train.frames.columns, outputs, options).to(device)
         _optimize(network, train, dev, outputs, options, classify, torch.device(device))
     return network.eval()
 
@@ -173,6 +167,7 @@ def _optimize(
     frames = sum(train.frames.rows[key] for key in keys)
     if not frames:
         raise InputError(f"{train.frames.name}: no frames to train on")
+    network.batch *= 2 if network.chunk == 1 and frames > _MANY_FRAMES else 1
     rng = np.random.default_rng(options.seed)
     room = options.buffer_size * 2**18 // (train.frames.columns + outputs)
     augmenter = Augmenter(train.frames.typical_deviation(), rng) if options.augment and network.chunk > 1 else None
@@ -185,7 +180,7 @@ def _optimize(
                 yield from buffer.batches(network, rng, augmenter)
 
     per_epoch = max(frames // (network.batch * network.chunk), 2)
-    total = per_epoch * (options.epochs or default_epochs(options, frames))
+    total = per_epoch * (options.epochs or 1)
     plateau = options.first_pass == "mlp" and dev is not None
     interval = max(per_epoch if plateau else total // 8, _UPDATES_BETWEEN_CHECKS)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)

@@ -1,6 +1,7 @@
 """The `gslpy` program: its commands, its log, and how it fails."""
 
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -54,6 +55,8 @@ def main() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s gslpy: %(message)s", "%H:%M:%S"))
     package = logging.getLogger("gslpy")
     package.handlers, package.level, package.propagate = [handler], logging.INFO, False
+    # PyTorch's idle threads spin. On a busy machine, spinning for as long as they would makes training 40 times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding removes the temporary files
     try:
         cli(prog_name="gslpy")

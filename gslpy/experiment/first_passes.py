@@ -8,14 +8,13 @@ from gslpy.experiment.jobs import Out, flags
 from gslpy.experiment.plan import Condition, Plan
 from gslpy.smoothing.options import PAPER_METHODS
 
-_DEEP = {"first_pass": "tdnn", "layers": 9, "dropout": 0.1, "augment": True}
 FIRST_PASSES: dict[str, dict[str, Any]] = {
     "mlp": {},
     "mlp-l1": {"loss": "l1"},
     "mlp-l2": {"loss": "l2"},
     **{name: {"first_pass": name} for name in (*CLASSIFIERS, "tdnn", "rnn")},
-    "deep-tdnn": _DEEP,
-    "self-trained": _DEEP,
+    "augmented": {"first_pass": "tdnn", "augment": True},
+    "self-trained": {"first_pass": "tdnn", "augment": True},
     "wav2vec2": {"context": 0, "width": 512},
 }
 _STUDENT_EPOCHS = 8
@@ -46,7 +45,7 @@ class FirstPassJobs:
         self.plan, self.condition, self.fold = plan, condition, condition.fold
         self.generation = plan.options.rounds if generation is None else generation
         if name == "self-trained" and (condition.fraction == 100 or not self.generation):
-            name = "deep-tdnn"
+            name = "augmented"
         self.name, self.kind = name, "wav2vec2" if name == "wav2vec2" else "mfcc"
         self.folder = plan.folder(condition) / (f"{name}{self.generation}" if name == "self-trained" else name)
 
@@ -64,9 +63,10 @@ class FirstPassJobs:
             utt2spk=plan.utt2spk,
             utterances=plan.share(self.condition),
         )
+        threads = 2 if "first_pass" in settings else 1
         dev = plan.features(fold, "dev", self.kind), plan.labels(fold, "dev")
         train = plan.features(fold, "train", self.kind), plan.labels(fold, "train", self.condition)
-        return plan.add("train", "train", *words, "--dev", *dev, *train, Out(self.folder / "model.npz"), threads=2)
+        return plan.add("train", "train", *words, "--dev", *dev, *train, Out(self.folder / "model.npz"), threads=threads)
 
     def posteriors(self, part: str) -> Path:
         """`part` may also be "share": the training utterances whose labels were used."""

@@ -39,7 +39,7 @@ class RecipeOptions(LaunchOptions, CorpusOptions):
     seeds: int = option(1, "Repeats with different training shares and initial weights.", low=1, high=100)
     seed: int = option(0, "The first seed.", low=0, high=2**31)
     epochs: int | None = option(None, "Passes over the data for every network; set from its size if not given.", low=1)
-    rounds: int = option(2, "Rounds of self-training.", low=1, high=20)
+    rounds: int = option(1, "Rounds of self-training.", low=1, high=20)
     mixtures: int = same_as(GmmOptions, "mixtures")
     telephone: bool = option(False, "Use the telephone band: 8 kHz, 300 to 3,400 Hz.")
     channel: int | None = same_as(FeatureOptions, "channel")

@@ -14,6 +14,9 @@ from gslpy.io.text import read_lines, read_text
 
 LABEL_SUFFIXES = (".textgrid", ".phn", ".lab")
 TONE_SUFFIXES = (".tone", ".tones", ".ton", ".textgrid")
+_TOKEN = re.compile(
+    r'"(?P<string>(?:[^"]|"")*)"|![^\n]*|\[[^]\n]*]|(?<![^\s=])(?P<number>[-+]?\d+\.?\d*(?:[eE][-+]?\d{1,2})?)(?!\S)'
+)
 _PHONE_TIERS = ("phone", "phones", "phonetic")
 _TONE_TIERS = ("tone", "tones")
 
@@ -54,34 +57,48 @@ def read_lab(path: Path) -> list[Interval]:
     return intervals
 
 
-def _read_tiers(path: Path) -> list[dict[str, Any]]:
-    from praatio.utilities import textgrid_io
+class _Tier(NamedTuple):
+    kind: str
+    name: str
+    entries: list[Any]
 
-    text = read_text(path)
-    # praatio reads `5e-05` as no number at all, and needs a final newline to see the last label.
-    text = re.sub(r"(?m)(?<==) *(\d[\d.]*[eE][-+]?\d+) *$", lambda number: f" {float(number[1]):.12f}", text)
-    text = "".join(f"{line.strip()}\n" for line in text.split("\n") if line.strip())
+
+def _read_tiers(path: Path) -> list[_Tier]:
+    """Praat reads only the strings and numbers, which makes the long and the short format one.
+
+    praatio's reader is not used, since it drops minus signs and takes a cut file for a whole one.
+    """
+    tokens = iter([match for match in _TOKEN.finditer(read_text(path)) if match.lastgroup])
+
+    def string() -> str:
+        return next(tokens)["string"].replace('""', '"').strip()
+
+    def number() -> float:
+        return float(next(tokens)["number"])
+
+    tiers = []
     try:
-        tiers = textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
-        for tier in tiers:
-            tier["entries"] = [(*map(float, times), label.strip()) for *times, label in tier["entries"]]
-    except Exception:  # praatio has no error of its own for malformed text
-        raise InputError(f"{path}: not a TextGrid in Praat's text format, or damaged") from None
-    counts = re.findall(r'Tier"\n(?:.*\n){3}\D*(\d+)\n', text)
-    if [int(count) for count in counts] != [len(tier["entries"]) for tier in tiers] or not tiers:
-        raise InputError(f"{path}: the TextGrid lacks entries that it announces: it is cut short or damaged")
-    return list(tiers)
+        header = string(), string(), number(), number()
+        for _ in range(int(number())):
+            kind, name, _, _ = string(), string(), number(), number()
+            times = range({"IntervalTier": 2, "TextTier": 1}[kind])
+            tiers.append(_Tier(kind, name, [(*[number() for _ in times], string()) for _ in range(int(number()))]))
+    except (StopIteration, AttributeError, TypeError, KeyError, OverflowError):
+        header = "", "", 0, 0
+    if header[1] != "TextGrid" or next(tokens, None):
+        raise InputError(f"{path}: not a TextGrid in Praat's text format, or cut short or damaged")
+    return tiers
 
 
 def _choose_tier(path: Path, kind: str, usual: Sequence[str], name: str | None) -> list[Any]:
-    tiers = [tier for tier in _read_tiers(path) if tier["class"] == kind]
+    tiers = [tier for tier in _read_tiers(path) if tier.kind == kind]
     # The Montreal Forced Aligner writes "speaker - phones".
-    named = [tier for tier in tiers if tier["name"].lower().rpartition(" - ")[2] in usual]
-    chosen = [tier for tier in tiers if tier["name"].lower() == name.lower()] if name else named or tiers
+    named = [tier for tier in tiers if tier.name.lower().rpartition(" - ")[2] in usual]
+    chosen = [tier for tier in tiers if tier.name.lower() == name.lower()] if name else named or tiers
     if len(chosen) != 1:
-        names = first_few([repr(tier["name"]) for tier in tiers], 30) or "there are none"
+        names = first_few([repr(tier.name) for tier in tiers], 30) or "there are none"
         raise InputError(f"{path}: choose one {kind} with --tier: {names}")
-    return list(chosen[0]["entries"])
+    return list(chosen[0].entries)
 
 
 def read_intervals(path: Path, tier: str | None = None, rate: int = 16_000) -> list[Interval]:

@@ -5,6 +5,7 @@ first, against the limits and the file's length, and only whole records are deco
 """
 
 import os
+import re
 import struct
 from typing import IO, NamedTuple
 
@@ -17,6 +18,7 @@ from gslpy.limits import check_shape
 INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 PAIR = np.dtype([("index_size", "u1"), ("index", "<i4"), ("weight_size", "u1"), ("weight", "<f4")])
 SPARSE = ("posterior", "text-posterior")
+_ONE_FRAME = re.compile(rb"\[( \d+ (1|1\.0|0\.\d+|[\d.]+e-\d+))+ ] ?")  # of a Posterior in text
 _CUT = "the archive ends inside this record: it was cut short"
 _NOT_POSTERIOR = "neither a matrix nor a Posterior: the archive is damaged, or it holds alignments"
 
@@ -101,9 +103,9 @@ def _measure_text(stream: IO[bytes], integers: bool) -> tuple[str, int, int]:
         if not whole and (b"[" in line or not (words and (line[-1:].isspace() or words[-1:] == words[-2:-1]))):
             raise InputError(_CUT + " (if it is whole, end it with a newline)")
         return ("text-integers" if whole else "open-integers", len(words), 1) if integers else ("text", 0, 0)
+    if not line.endswith(b"\n") and (line.count(b"[") > 1 or _ONE_FRAME.fullmatch(line)):
+        raise InputError(_CUT + " (if it is whole, end it with a newline)")
     if line.count(b"[") > 1:
-        if not line.endswith(b"\n"):
-            raise InputError(_CUT)
         return "text-posterior", line.count(b"["), _parse_pairs(line)[1]
     kind = "text-line" if b"]" in line else "text"
     rows = columns = 0

@@ -1,7 +1,10 @@
 """The one reader of text that people edit: Kaldi's tables, label files and option files."""
 
 import csv
+import logging
 import math
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +16,7 @@ from gslpy.io.streams import open_input
 def decode(data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").disabled = True  # bytes that are no text are reported by whoever reads them
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
@@ -97,9 +101,6 @@ def read_utt2spk(source: str | Path) -> KeyTable:
 
 def read_config(source: str | Path) -> dict[str, str]:
     """Options as `--name=value`, `--name value` or `name=value` lines. Nothing is evaluated."""
-    import re
-    import shlex
-
     values = {}
     for line in read_lines(source):
         if line.text.startswith("#"):

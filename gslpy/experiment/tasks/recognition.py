@@ -35,7 +35,7 @@ class Recognition(Task):
     metric = "Phone error rate, %"
     lower_is_better = True
     quick = (*_GMMS, "hybrid", "hybrid+graph")
-    slow = tuple(f"hybrid-{name}{how}" for name in ("tdnn", "rnn", "deep-tdnn") for how in ("", "+graph"))
+    slow = tuple(f"hybrid-{name}{how}" for name in ("tdnn", "rnn", "augmented") for how in ("", "+graph"))
     others = tuple(f"hybrid-{name}{how}" for name in FIRST_PASSES if name != "mlp" for how in ("", "+graph"))
 
     def __init__(self, plan: Plan):

@@ -1,0 +1,63 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from scipy.special import softmax
+
+from gslpy import read_archive
+from gslpy.experiment.options import STAGES
+
+ROOT = Path(__file__).parents[1]
+
+
+def make_speech(speakers=2, utterances=3, phones=25, noise=1.3, seed=0):
+    """Labels that last 4 to 12 frames, with features and a flickering first pass that follow them."""
+    rng, names = np.random.default_rng(seed), ["aa", "b", "iy", "m", "s", "sil"]
+    made = SimpleNamespace(posteriors={}, features={}, labels={}, utt2spk={}, phones=names)
+    for speaker in range(speakers):
+        centres = rng.standard_normal((len(names), 10))
+        for number in range(utterances):
+            key, said = f"s{speaker}-u{number}", np.cumsum(rng.integers(1, len(names), phones)) % len(names)
+            labels = np.repeat(said, rng.integers(4, 13, phones)).astype(np.int32)
+            logits = 2.2 * np.eye(len(names))[labels] + noise * rng.standard_normal((len(labels), len(names)))
+            made.posteriors[key] = softmax(logits, axis=1).astype(np.float32)
+            made.features[key] = (centres[labels] + 0.5 * rng.standard_normal((len(labels), 10))).astype(np.float32)
+            made.labels[key], made.utt2spk[key] = labels, f"s{speaker}"
+    return made
+
+
+def accuracy(posteriors, labels):
+    return 100 * np.mean(np.concatenate([posteriors[key].argmax(axis=1) == labels[key] for key in posteriors]))
+
+
+def load(specifier, integers=False):
+    return dict(read_archive(specifier, integers))
+
+
+def assert_tables_close(found, expected, atol=1e-6):
+    assert list(found) == list(expected)
+    for key in expected:
+        assert found[key].shape == np.shape(expected[key])
+        np.testing.assert_allclose(found[key], expected[key], atol=atol, rtol=0)
+
+
+def shell(command, check=True, cwd=None, **environment):
+    result = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, cwd=cwd, env=os.environ | environment
+    )
+    assert not check or result.returncode == 0, result.stderr[-3000:]
+    return result
+
+
+def run_recipe(run, *options, exp="exp"):
+    """Every stage in this process, which is quicker than run.sh. Returns results.json."""
+    for stage in STAGES:
+        run("stage", stage, "--exp", exp, *options)
+    return json.loads(Path(exp, "results.json").read_text())
+
+
+def figures(results, part="test", fraction=100):
+    return {row["system"]: row[part] for row in results["rows"] if row["fraction"] == fraction}

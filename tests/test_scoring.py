@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
+from scipy.stats import chi2_contingency
+
+from gslpy.scoring.edits import count_edits
+from gslpy.scoring.significance import bootstrap_interval, proportions_p_value
+from gslpy.scoring.tracks import TrackScores
+
+phones = st.lists(st.integers(0, 3), max_size=25)
+
+
+@given(phones, phones)
+def test_edits_add_up_to_the_levenshtein_distance(reference, hypothesis):
+    edits = count_edits(np.array(reference, int), np.array(hypothesis, int))
+    assert min(edits) >= 0 and sum(edits) == Levenshtein.distance(reference, hypothesis)
+
+
+def test_the_papers_test_is_the_chi_squared_test():
+    expected = chi2_contingency([[600, 400], [560, 440]], correction=False).pvalue
+    assert proportions_p_value(0.6, 0.56, 1000) == pytest.approx(expected)
+
+
+def test_the_bootstrap_resamples_speakers_and_is_paired():
+    rates = np.random.default_rng(0).normal(60, 5, 50)
+    tally = {f"{speaker}-{n}": (rate, 100) for speaker, rate in enumerate(rates) for n in range(9)}
+    speakers = {key: key.split("-")[0] for key in tally}
+    half_width = 1.96 * rates.std() / np.sqrt(50)
+    assert np.ptp(bootstrap_interval(tally, speakers)) / 2 == pytest.approx(half_width, rel=0.1)
+    assert np.ptp(bootstrap_interval(tally, dict.fromkeys(tally, "one"))) / 2 == pytest.approx(half_width / 3, rel=0.1)
+    better = {key: (right + 1, frames) for key, (right, frames) in tally.items()}
+    assert bootstrap_interval(better, speakers, tally) == pytest.approx([1, 1])
+
+
+def test_track_scores_skip_missing_samples():
+    rng = np.random.default_rng(0)
+    truth = 1e4 + rng.standard_normal((50, 2))
+    predicted, scores = truth + rng.standard_normal((50, 2)), TrackScores()
+    truth[:10, 1] = np.nan
+    scores.add("a", predicted[:30], truth[:30])
+    scores.add("b", predicted[30:], truth[30:])
+    summary = scores.summary()
+    assert summary["channel_rmse"] == pytest.approx(np.sqrt(np.nanmean((predicted - truth) ** 2, axis=0)))
+    assert summary["channel_correlation"][1] == pytest.approx(np.corrcoef(predicted[10:, 1], truth[10:, 1])[0, 1])
