@@ -42,11 +42,15 @@ def make(kind):
         path = path.with_suffix(".TextGrid")
     elif kind in ("phn", "lab"):
         path = path.with_suffix(f".{kind}")
-        lines = [f"{round(a * 16000)} {round(b * 16000)} {p}" if kind == "phn" else f"{b} 125 {p}" for a, b, p in intervals]
+        lines = [
+            f"{round(a * 16000)} {round(b * 16000)} {p}" if kind == "phn" else f"{b} 125 {p}" for a, b, p in intervals
+        ]
         path.write_text("#\n" * (kind == "lab") + "\n".join(lines) + "\n")
     else:
         path = path.with_suffix(".gz") if "gzip" in kind else path
-        write_archive(f"ark{',t' * ('text' in kind)}:{path}", LABELS if "labels" in kind else MATRICES, sparse="sparse" in kind)
+        write_archive(
+            f"ark{',t' * ('text' in kind)}:{path}", LABELS if "labels" in kind else MATRICES, sparse="sparse" in kind
+        )
     return path
 
 
@@ -71,7 +75,7 @@ def main():
             # Lists of timed labels have no end mark. Their length is checked against the audio's instead.
             for key, values in found.items() if found and kind not in ("ctm", "phn", "lab") else ():
                 assert np.array_equal(values, expected[key]), f"{kind} cut at {cut} gave other values for {key}"
-            if found and kind in ("binary", "labels", "sparse") + tuple(f"compressed{n}" for n in (2, 3, 5)):
+            if found and kind.startswith(("binary", "labels", "sparse", "compressed")):
                 assert cut == whole.index(b"two "), f"{kind} cut at {cut} passed for whole"
         assert refused > len(whole) / 2, kind
         for _ in range(400):

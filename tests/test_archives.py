@@ -82,7 +82,9 @@ def test_posterior_archives(text):
     assert_tables_close(load("x"), TABLE)
 
 
-@pytest.mark.parametrize("name", ["feats.ark", "feats_ascii.ark", "feats_compressed.ark", "conf.ark", "ali.ark", "ali_ascii.ark"])
+@pytest.mark.parametrize(
+    "name", ["feats.ark", "feats_ascii.ark", "feats_compressed.ark", "conf.ark", "ali.ark", "ali_ascii.ark"]
+)
 def test_sample_archives(data, name):
     path = str(data / "formats/kaldi" / name)
     found = {key: values.squeeze() for key, values in load(path, name.startswith("ali")).items()}

@@ -75,7 +75,9 @@ def test_a_streamed_header_of_unknown_length_is_not_a_cut():
 
 
 def test_shorten_names_sph2pipe():
-    Path("x.wav").write_bytes(b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n".ljust(2000))
+    Path("x.wav").write_bytes(
+        b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\nend_head\n".ljust(2000)
+    )
     with pytest.raises(InputError, match="sph2pipe"):
         Sound("x.wav")
 

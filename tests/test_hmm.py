@@ -27,7 +27,9 @@ def all_paths(hmm, scores):
     moves[np.ix_(hmm.bounds[1:] - 1, hmm.bounds[:-1])] += hmm.switch
     paths = np.array(list(product(range(len(moves)), repeat=len(scores))))
     with np.errstate(divide="ignore"):
-        weights = np.log(hmm.initial[paths[:, 0]] * moves[paths[:, :-1], paths[:, 1:]].prod(axis=1) * hmm.final[paths[:, -1]])
+        weights = np.log(
+            hmm.initial[paths[:, 0]] * moves[paths[:, :-1], paths[:, 1:]].prod(axis=1) * hmm.final[paths[:, -1]]
+        )
     return paths, weights + scores[np.arange(len(scores)), hmm.column[paths]].sum(axis=1)
 
 

@@ -18,7 +18,9 @@ from gslpy.io.text import read_config, read_utt2spk
 PHONES = PhoneSet(["aa", "b", "sil"])
 # Frame i is centred on sample 160 i + 200, so the boundary at sample 840 is the centre of frame 4.
 EXPECTED = [2] * 4 + [0] * 5 + [1] * 3
-TEXTGRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n0.135\n<exists>\n1\n"IntervalTier"\n"x"\n0\n0.135\n3\n'
+TEXTGRID = (
+    'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n0.135\n<exists>\n1\n"IntervalTier"\n"x"\n0\n0.135\n3\n'
+)
 FORMS = {
     "u.phn": "0 840 h#\n840 1600 aa\n1600 2160 b\n",
     "u.lab": "signal u\nnfields 1\n#\n\t0.0525\t125\tH#\n\t0.1\t125\taa\n\t0.135\t125\tb\n",
@@ -63,7 +65,9 @@ def test_a_ctm_from_a_spreadsheet(text):
 def test_tables_and_option_files_as_people_save_them(encoding):
     Path("utt2spk").write_bytes("# speakers\r\nb\tzoë \r\n\r\n  a  anaïs".encode(encoding))
     assert read_utt2spk("ark:utt2spk") == {"b": "zoë", "a": "anaïs"}
-    Path("conf").write_bytes('--time-gap=3 # frames\r\n#x=1\r\nfractions = "10 30"\r\n--cmd $(touch x)'.encode(encoding))
+    Path("conf").write_bytes(
+        '--time-gap=3 # frames\r\n#x=1\r\nfractions = "10 30"\r\n--cmd $(touch x)'.encode(encoding)
+    )
     assert read_config("conf") == {"time_gap": "3", "fractions": "10 30", "cmd": "$(touch x)"}
 
 
@@ -78,7 +82,9 @@ def test_frames_survive_a_trip_through_intervals(labels, step):
 def test_written_labels_read_back(speech, run, form):
     run("smooth", "--method", "none", "--output-type", form, "--phones", "phones.txt", "post.ark", "out")
     run("labels", "--phones", "phones.txt", "post.ark", "out", "back.ark")
-    assert_tables_close(load("back.ark", True), {key: matrix.argmax(axis=1) for key, matrix in speech.posteriors.items()})
+    assert_tables_close(
+        load("back.ark", True), {key: matrix.argmax(axis=1) for key, matrix in speech.posteriors.items()}
+    )
 
 
 def test_a_key_cannot_lead_a_textgrid_out_of_its_folder(run):
@@ -160,7 +166,12 @@ def test_an_ambiguous_tier_must_be_named(data):
 
 def test_timit_phones_fold_and_others_do_not():
     timit = PhoneSet(TIMIT_48)
-    assert [timit.names[c] if c >= 0 else None for c in timit.columns(["AXR", "bcl", "h#", "q"])] == ["er", "vcl", "sil", None]
+    assert [timit.names[c] if c >= 0 else None for c in timit.columns(["AXR", "bcl", "h#", "q"])] == [
+        "er",
+        "vcl",
+        "sil",
+        None,
+    ]
     classes, names = timit.folding()
     assert len(names) == 39 and names[classes[timit.names.index("ix")]] == "ih"
     assert len(PhoneSet(["aa", "ao", "sh", "zh", "sil"]).folding()[1]) == 5

@@ -116,7 +116,9 @@ def test_bandwidth_rules_against_all_pairs():
     expected = (truth[~same].mean() + truth[same & np.isfinite(truth)].mean()) / (2 * np.sqrt(np.log(2)))
     assert bandwidth.mean_bandwidth(posteriors, labels) == pytest.approx(expected, rel=0.03)
     apart = np.float32([[0.9, 0.1], [0.2, 0.8]])[labels % 2]
-    assert bandwidth.minimum_bandwidth(apart, labels % 2) == pytest.approx(brute_force(apart)[:, :20][np.ix_(labels % 2 == 0, labels[:20] % 2 == 1)].min() / 3, rel=1e-4)
+    assert bandwidth.minimum_bandwidth(apart, labels % 2) == pytest.approx(
+        brute_force(apart)[:, :20][np.ix_(labels % 2 == 0, labels[:20] % 2 == 1)].min() / 3, rel=1e-4
+    )
     sharpest_at_a_quarter = lambda alpha: np.array([[0.5, 0.5]]) if alpha != 0.25 else np.array([[0.9, 0.1]])  # noqa: E731
     assert bandwidth.entropy_bandwidth(sharpest_at_a_quarter) == 0.25
 

@@ -16,7 +16,9 @@ SETTLE = {"sweeps": 20_000, "tolerance": 1e-8}
 def random_graph(seed, nodes=14, classes=3):
     """Connected, with one seed node a class."""
     rng = np.random.default_rng(seed)
-    upper = np.triu(rng.uniform(0.2, 1, (nodes, nodes)) * (rng.random((nodes, nodes)) < 0.3), 1) + np.eye(nodes, k=1) / 2
+    upper = (
+        np.triu(rng.uniform(0.2, 1, (nodes, nodes)) * (rng.random((nodes, nodes)) < 0.3), 1) + np.eye(nodes, k=1) / 2
+    )
     return upper + upper.T, np.eye(nodes, classes)
 
 
@@ -100,7 +102,9 @@ def test_measure_propagation_minimises_its_objective():
         return rel_entr(prior[0], q[0]).sum() + smoothness + rel_entr(p, prior).sum()
 
     expected = softmax(minimize(objective, np.zeros(30), tol=1e-10).x.reshape(2, 5, 3), axis=2)[0]
-    np.testing.assert_allclose(gslpy.measure_propagation(weights, prior, clamped=clamped, sweeps=200).scores, expected, atol=1e-4)
+    np.testing.assert_allclose(
+        gslpy.measure_propagation(weights, prior, clamped=clamped, sweeps=200).scores, expected, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS.values())
@@ -112,12 +116,19 @@ def test_inputs_are_unchanged_tensors_work_and_isolated_nodes_stay_finite(solver
     solution = solver(affinity, seeds)
     assert np.isfinite(solution.scores).all() and not solution.scores[7].any() and not solution.converged
     assert (affinity.data == before[0]).all() and (seeds == before[1]).all()
-    np.testing.assert_array_equal(solver(torch.tensor(weights).to_sparse(), torch.tensor(seeds)).scores, solution.scores)
+    np.testing.assert_array_equal(
+        solver(torch.tensor(weights).to_sparse(), torch.tensor(seeds)).scores, solution.scores
+    )
 
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([[0, 1], [0, 0]], "symmetric"), ([[0, -1], [-1, 0]], "negative"), ([[0, np.nan], [np.nan, 0]], "finite"), ([[1]], "affinity is")],
+    [
+        ([[0, 1], [0, 0]], "symmetric"),
+        ([[0, -1], [-1, 0]], "negative"),
+        ([[0, np.nan], [np.nan, 0]], "finite"),
+        ([[1]], "affinity is"),
+    ],
 )
 def test_bad_graphs_are_refused(weights, message):
     with pytest.raises(gslpy.InputError, match=message):

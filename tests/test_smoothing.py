@@ -40,13 +40,24 @@ def test_the_papers_graph_is_what_the_paper_says(speech):
     posteriors = speech.posteriors["s0-u0"][:60]
     nodes = np.vstack([posteriors, np.eye(6)]).astype(float)
     divergences, is_seed = np.nan_to_num(cdist(nodes, nodes, "jensenshannon")) ** 2, np.arange(66) >= 60
-    linked = (is_seed[:, None] != is_seed) | (~is_seed[:, None] & ~is_seed & (divergences <= 0.2) & ~np.eye(66, dtype=bool))
+    linked = (is_seed[:, None] != is_seed) | (
+        ~is_seed[:, None] & ~is_seed & (divergences <= 0.2) & ~np.eye(66, dtype=bool)
+    )
     scores = gslpy.modified_adsorption(linked * np.exp(-((divergences / 0.3) ** 2)), np.eye(66, 6, -60)).scores[:60]
     found = smooth_posteriors({"u": posteriors}, method="mad", radius=0.2, bandwidth=0.6, bandwidth_scale=0.5)["u"]
     np.testing.assert_allclose(found, scores / scores.sum(axis=1, keepdims=True), atol=1e-5)
 
 
-@pytest.mark.parametrize("options", [{"bandwidth_rule": "minimum"}, {"bandwidth_rule": "entropy"}, {"neighbors": 5}, {"graph": "euclidean"}, {"span": "all"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bandwidth_rule": "minimum"},
+        {"bandwidth_rule": "entropy"},
+        {"neighbors": 5},
+        {"graph": "euclidean"},
+        {"span": "all"},
+    ],
+)
 def test_each_variant_of_the_papers_graph_has_its_own_effect(speech, options):
     usual, found = (smooth_posteriors(speech.posteriors, speech.features, method="lp", **o) for o in ({}, options))
     assert abs(found["s0-u0"] - usual["s0-u0"]).max() > 0.01
@@ -61,7 +72,9 @@ def test_awkward_utterances_pass_through(method):
         "same": np.tile([0.5, 0.5, 0.0], (40, 1)),
         "sharp": np.eye(3)[[0, 0, 1, 1, 0]],
     }
-    smoothed = smooth_posteriors(posteriors, {key: np.ones((len(p), 4)) for key, p in posteriors.items()}, method=method)
+    smoothed = smooth_posteriors(
+        posteriors, {key: np.ones((len(p), 4)) for key, p in posteriors.items()}, method=method
+    )
     assert [m.shape for m in smoothed.values()] == [m.shape for m in posteriors.values()]
     np.testing.assert_allclose(smoothed["one"], posteriors["one"], atol=1e-6)
     for matrix in smoothed.values():
@@ -72,7 +85,9 @@ def test_awkward_utterances_pass_through(method):
 @given(st.integers(0, 999), st.sampled_from(METHODS), st.integers(1, 20), st.integers(1, 60))
 def test_outputs_are_distributions(seed, method, classes, frames):
     rng = np.random.default_rng(seed)
-    posteriors = {key: np.repeat(rng.dirichlet(np.full(classes, 0.1), frames), rng.integers(1, 9, frames), 0) for key in "ab"}
+    posteriors = {
+        key: np.repeat(rng.dirichlet(np.full(classes, 0.1), frames), rng.integers(1, 9, frames), 0) for key in "ab"
+    }
     features = {key: rng.standard_normal((len(values), 3)) for key, values in posteriors.items()}
     for matrix in smooth_posteriors(posteriors, features, {"a": "s", "b": "s"}, method=method).values():
         assert matrix.min() >= 0
@@ -93,7 +108,9 @@ def test_order_splitting_and_threads_change_nothing(monkeypatch, method):
 def test_both_kernels_and_tensors_agree(speech, method):
     tensors = [{key: torch.from_numpy(m) for key, m in table.items()} for table in (speech.posteriors, speech.features)]
     found = smooth_posteriors(*tensors, speech.utt2spk, method=method, device="cpu:0")
-    assert_tables_close(found, smooth_posteriors(speech.posteriors, speech.features, speech.utt2spk, method=method), 2e-3)
+    assert_tables_close(
+        found, smooth_posteriors(speech.posteriors, speech.features, speech.utt2spk, method=method), 2e-3
+    )
 
 
 def test_interleaved_speakers_in_a_pipe_keep_their_order(speech, run):

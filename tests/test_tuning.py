@@ -16,7 +16,10 @@ GRAPH = ["--features", "feats.scp", "--utt2spk", "utt2spk"]
 
 def test_a_tuned_model_helps_other_speakers_and_survives_its_file(speech, run):
     run("tune", *GRAPH, "post.ark", "labels.ark", "model")
-    model, other = tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk), make_speech(seed=1)
+    model, other = (
+        tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk),
+        make_speech(seed=1),
+    )
     smoothed = smooth_posteriors(other.posteriors, other.features, other.utt2spk, model="model")
     assert_tables_close(smoothed, smooth_posteriors(other.posteriors, other.features, other.utt2spk, model=model), 0)
     assert accuracy(smoothed, other.labels) > accuracy(other.posteriors, other.labels) + 20
@@ -27,7 +30,10 @@ def test_the_papers_grid_picks_its_best_point(speech):
     model = tune_smoothing(speech.posteriors, speech.labels, method="mad")
     options = {"method": "mad", "bandwidth": model.options.bandwidth}
     grid = [
-        accuracy(smooth_posteriors(speech.posteriors, **options, radius=r, bandwidth_scale=s, neighbor_weight=w), speech.labels)
+        accuracy(
+            smooth_posteriors(speech.posteriors, **options, radius=r, bandwidth_scale=s, neighbor_weight=w),
+            speech.labels,
+        )
         for r in (0.02, 0.05, 0.1, 0.2)
         for s in (1, 1 / 2, 1 / 3)
         for w in (0.001, 0.01, 0.1)
@@ -43,7 +49,9 @@ def test_tuning_may_leave_the_input_alone(speech):
 
 
 def test_given_options_stay_fixed_and_their_inputs_are_demanded(speech):
-    model = tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk, graph_weight=2, hmm_scale=0)
+    model = tune_smoothing(
+        speech.posteriors, speech.labels, speech.features, speech.utt2spk, graph_weight=2, hmm_scale=0
+    )
     assert (model.options.graph_weight, model.options.hmm_scale) == (2, 0)
     with pytest.raises(InputError, match="tuned with --features and --utt2spk"):
         smooth_posteriors(speech.posteriors, speech.features, model=model)
@@ -79,7 +87,12 @@ def test_foreign_and_future_models_are_refused(speech, monkeypatch):
     SmoothingModel().save("future")
     monkeypatch.setattr("gslpy.io.model_file.FORMAT_VERSION", 1)
     Path("cut").write_bytes(Path("future").read_bytes()[:300])
-    for name, message in {"pickled": "not a gslpy", "cut": "damaged", "other": "a tracker model", "future": "newer"}.items():
+    for name, message in {
+        "pickled": "not a gslpy",
+        "cut": "damaged",
+        "other": "a tracker model",
+        "future": "newer",
+    }.items():
         with pytest.raises(InputError, match=f"{name}: .*{message}"):
             SmoothingModel.load(name)
 
@@ -111,7 +124,9 @@ def test_folding_by_sum_or_by_best_column(run):
 
 def test_comparing_two_archives(speech, run):
     run("smooth", "post.ark", "out.ark")
-    found = json.loads(run("score", "--json", "--baseline", "post.ark", "--utt2spk", "utt2spk", "out.ark", "labels.ark"))
+    found = json.loads(
+        run("score", "--json", "--baseline", "post.ark", "--utt2spk", "utt2spk", "out.ark", "labels.ark")
+    )
     gain = accuracy(load("out.ark"), speech.labels) - accuracy(speech.posteriors, speech.labels)
     assert 0 < found["gain_interval"][0] < found["gain"] == pytest.approx(gain)
     assert found["gain"] < found["gain_interval"][1] and found["p_value"] < 1e-6

@@ -15,15 +15,16 @@ _BASIS = 1024
 
 
 class KernelMachine(NamedTuple):
-    centres: Array  # (basis, inputs)
-    gamma: Array  # ()
+    centres: Array  # (basis, inputs), scaled
+    input_scale: Array  # (inputs,) the kernel is exp(-d²), for the distance d between scaled inputs
     weights: Array  # (basis, outputs)
     bias: Array  # (outputs,)
 
     def __call__(self, inputs: Array) -> Array:
         """The real-valued outputs, (examples, outputs)."""
-        exponent = inputs @ (2 * self.gamma * self.centres.T)
-        exponent -= self.gamma * (np.square(inputs).sum(axis=1)[:, None] + np.square(self.centres).sum(axis=1))
+        inputs = inputs * self.input_scale
+        exponent = inputs @ (2 * self.centres.T)
+        exponent -= np.square(inputs).sum(axis=1)[:, None] + np.square(self.centres).sum(axis=1)
         return np.asarray(np.exp(exponent, out=exponent) @ self.weights + self.bias)
 
     def then(self, weights: Array, bias: Array) -> "KernelMachine":
@@ -31,19 +32,18 @@ class KernelMachine(NamedTuple):
         return self._replace(weights=(self.weights @ weights).astype(np.float32), bias=bias.astype(np.float32))
 
 
-def nystroem_basis(inputs: Array, seed: int) -> KernelMachine:
-    """A machine whose outputs are coordinates in which the dot product is close to the kernel."""
-    from sklearn.kernel_approximation import Nystroem
+def nystroem_basis(inputs: Array, seed: int, emphasis: Array | None = None) -> KernelMachine:
+    """A machine whose outputs are coordinates in which the dot product is close to the kernel.
 
-    gamma = np.float32(0.5 / max(inputs.var(axis=0).sum(), 1e-6))
-    basis = Nystroem(gamma=float(gamma), n_components=min(_BASIS, len(inputs)), random_state=seed)
-    basis.fit(inputs.astype(np.float64))
-    values, vectors = np.linalg.eigh(basis.normalization_)
-    kept = values < 30  # directions that repeated centres leave empty would only magnify rounding
-    weights = (vectors[:, kept] * values[kept]).astype(np.float32)
-    return KernelMachine(
-        basis.components_.astype(np.float32), np.array(gamma), weights, np.zeros(kept.sum(), np.float32)
-    )
+    `emphasis` weighs the columns against each other.
+    """
+    scale = np.ones(inputs.shape[1]) if emphasis is None else emphasis
+    scale = (scale / np.sqrt(2 * max(inputs.var(axis=0) @ scale**2, 1e-6))).astype(np.float32)
+    centres = inputs[np.random.default_rng(seed).permutation(len(inputs))[:_BASIS]]
+    kernel = KernelMachine(centres * scale, scale, np.eye(len(centres)), np.zeros(len(centres)))
+    values, vectors = np.linalg.eigh(kernel(centres.astype(np.float64)))
+    kept = values > 1e-3  # directions that repeated centres leave empty would only magnify rounding
+    return kernel.then(vectors[:, kept] / np.sqrt(values[kept]), np.zeros(kept.sum()))
 
 
 def fit_svm(coordinates: Array, labels: Array, cost: float) -> tuple[Array, Array, float]:

@@ -71,9 +71,7 @@ class Tdnn(FrameModel):
     def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()
         width, layers = shape.width, shape.layers
-        shapes = [(inputs, 5, 1)] + [
-            (width, 3, (2, 3, 4, 6, 1)[layer % 5]) for layer in range(layers - 1)
-        ]
+        shapes = [(inputs, 5, 1)] + [(width, 3, (2, 3, 4, 6, 1)[layer % 5]) for layer in range(layers - 1)]
         # Two-dimensional layers of height one: only those have fast channels-last kernels on the CPU.
         self.blocks = nn.ModuleList(
             nn.Sequential(

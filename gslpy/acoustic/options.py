@@ -27,7 +27,9 @@ class TrainingOptions(Options):
     width: int | None = option(
         None, "Units in a hidden layer (400 for the MLP, 256 for the TDNN, 128 for the RNN).", low=1, high=8192
     )
-    layers: int | None = option(None, "Hidden layers: 2 for the RNN; 5 for the TDNN, or 9 if augmented on an hour or more.", low=1, high=64)
+    layers: int | None = option(
+        None, "Hidden layers: 2 for the RNN; 5 for the TDNN, or 9 if augmented on an hour or more.", low=1, high=64
+    )
     context: int = option(4, "Frames on either side that the MLP and the classifiers see.", low=0, high=50)
     epochs: int | None = option(None, "Passes over the data; set from its size if not given.", low=1)
     dropout: float | None = option(None, "Dropout: 0.25, or 0.1 if augmented on an hour or more.", low=0, high=0.9)
@@ -36,7 +38,9 @@ class TrainingOptions(Options):
         "dev", "Choose a classifier's size by dev error or by structural risk.", choices=("dev", "risk")
     )
     buffer_size: int = option(256, "MiB of training data shuffled in memory at a time.", low=1)
-    threads: int | None = option(None, "1 for the MLP, else 2. Sums depend on it, so it is not taken from the machine.", low=1)
+    threads: int | None = option(
+        None, "1 for the MLP, else 2. Sums depend on it, so it is not taken from the machine.", low=1
+    )
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
 
     def for_frames(self, frames: int) -> "TrainingOptions":

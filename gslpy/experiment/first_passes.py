@@ -66,7 +66,9 @@ class FirstPassJobs:
         threads = 2 if "first_pass" in settings else 1
         dev = plan.features(fold, "dev", self.kind), plan.labels(fold, "dev")
         train = plan.features(fold, "train", self.kind), plan.labels(fold, "train", self.condition)
-        return plan.add("train", "train", *words, "--dev", *dev, *train, Out(self.folder / "model.npz"), threads=threads)
+        return plan.add(
+            "train", "train", *words, "--dev", *dev, *train, Out(self.folder / "model.npz"), threads=threads
+        )
 
     def posteriors(self, part: str) -> Path:
         """`part` may also be "share": the training utterances whose labels were used."""

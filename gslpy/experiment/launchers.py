@@ -24,7 +24,7 @@ def finished_marker(job: Job) -> Path:
 
 def _script(job: Job, threads: int) -> Path:
     """Everything the job needs, in a file: launchers pass on little of the environment, and mangle quotes."""
-    names = ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR", "HF_HOME")
+    names = ("PATH", "PYTHONPATH", "NUMBA_CACHE_DIR", "HF_HOME", "OPENBLAS_CORETYPE")
     environment = {name: os.environ[name] for name in names if name in os.environ}
     environment |= {"OMP_NUM_THREADS": str(threads)} if threads else {}
     lines = [

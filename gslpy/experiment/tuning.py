@@ -54,11 +54,16 @@ def smoothing_grid(inputs: Inputs, fixed: Mapping[str, Any], objective: str) -> 
     with_hmm = {
         "graph_weight": graphs,
         "time_weight": (0.0,),
-        "hmm_scale": (0.7, 1.1, 1.7),
-        "prior_weight": (0.15, 0.35, 0.55),
+        "temperature": (1.25,),
+        "hmm_scale": (0.75, 1.3),
+        "prior_weight": (0.2, 0.45),
+        "balance": (0.0, 0.5, 1.0),
     }
     usable = inputs.posteriors.columns <= MAX_PHONES and fixed.get("hmm_scale") != 0
-    return sorted(_combinations(fixed, in_time, *[with_hmm] * usable), key=lambda o: (o.graph_weight, o.time_weight))
+    return sorted(
+        _combinations(fixed, in_time, *[with_hmm] * usable),
+        key=lambda o: (o.graph_weight, o.time_weight, o.temperature),
+    )
 
 
 def _counts(labels: Labels, keys: Any, columns: int) -> PhoneCounts:

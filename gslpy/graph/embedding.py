@@ -8,7 +8,7 @@ from gslpy.graph.cosine_search import unit_rows
 _SAMPLE = 4096  # rows that decide the principal axes
 _BLOCK = 2048
 _FRAME_WIDTH = 40  # frames are reduced to this before they are spliced
-_CONTEXTUAL = 128  # features wider than this come from a network, and have seen their context already
+CONTEXTUAL = 128  # features wider than this come from a network, and have seen their context already
 _SKETCH = 512
 _POSTERIOR_TAPS = np.array([-3, 0, 3])
 
@@ -44,7 +44,7 @@ def normalized(features: Array) -> Array:
 def embed_features(features: Array, context: int | None, dimensions: int) -> Array:
     """One speaker's features: normalised, spliced, partly whitened, and of unit length."""
     if context is None:
-        context = 0 if features.shape[1] > _CONTEXTUAL else 4
+        context = 0 if features.shape[1] > CONTEXTUAL else 4
     frames = _narrow(normalized(features)) if context else normalized(features)
     return unit_rows(_project(frames, np.arange(-context, context + 1), dimensions, whitening=0.4))
 

@@ -41,7 +41,7 @@ def read_ctm(source: str | Path) -> dict[str, list[Interval]]:
         key, _, start, duration, label, *confidence = line.fields("key channel start duration phone", 5, 6)
         if confidence and confidence != ["NA"]:
             line.number(confidence[0])
-        intervals[key].append(Interval(line.number(start), line.number(start) + line.number(duration), label))
+        intervals[key].append(Interval(line.number(start), round(line.number(start) + line.number(duration), 9), label))
     return dict(intervals)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gslpy.acoustic.frames import Examples, Frames
 from gslpy.acoustic.kernel_machine import KernelMachine, fit_svm, nystroem_basis
+from gslpy.acoustic.mfcc import CEPSTRA
 from gslpy.arrays import Array, splice
 from gslpy.compute.threads import parallel_map, serial_blas
 from gslpy.errors import InputError, first_few
@@ -118,7 +119,9 @@ class Detectors(NamedTuple):
         windows = np.concatenate([part.windows for part in sets.values()])
         if not len(windows):
             raise InputError("the training labels hold no landmarks")
-        basis = nystroem_basis(windows, options.seed)
+        # Manner shows in the energy and the broad shape of the spectrum, more than in the higher cepstra.
+        order = np.arange(windows.shape[1]) % CEPSTRA * (train.frames.columns == 2 * CEPSTRA)
+        basis = nystroem_basis(windows, options.seed, 1 / (1 + 0.6 * order))
         weights, bias = np.zeros((len(basis.bias), len(sets))), np.full(len(sets), -1.0)
         for column, (name, part) in enumerate(sets.items()):
             if not len(part.truth):

@@ -20,8 +20,9 @@ from gslpy.smoothing.strength import Flicker
 
 _POSTERIOR_DIMENSIONS = 32
 _COLUMN_BLOCK = 192
+_BIAS_FRAMES = 300  # at the priors, added to a span's own so that a short one shows little bias
 _OWN_BORROWED = 100.0  # the first pass's own bigram is trusted less than one from labels
-_KEPT = 0.15  # share of the HMM's input in its output: forward-backward alone is far too sure of itself
+_KEPT = 0.45  # share of the HMM's input in its output: forward-backward alone is far too sure of itself
 
 
 class AcousticSmoother:
@@ -69,13 +70,16 @@ class AcousticSmoother:
             smoothed[block] = anchored_propagation(graph, prior[block], **common).scores
         return smoothed
 
-    def _hmm(self) -> tuple[Any, Array]:
+    def _hmm(self) -> tuple[Any, Array, Array]:
+        """The HMM, the log priors, and how far the first pass's mass on this span strays from them."""
         if self._span.posteriors.shape[1] > MAX_PHONES:
             raise InputError(f"the phone HMM takes at most {MAX_PHONES} columns; give --hmm-scale 0")
         states = STATES if self._span.step == 1 else 1
         counts = self._counts or self._flicker.counts()
         loop = counts.loop(states) if self._counts else counts.loop(states, _OWN_BORROWED)
-        return loop.hmm(), np.log(counts.priors()).astype(np.float32)
+        mass = self._span.posteriors.sum(axis=0, dtype=np.float64) + _BIAS_FRAMES * counts.priors()
+        bias = np.clip(np.log(mass / mass.sum() / counts.priors()), -1, 1)
+        return loop.hmm(), np.log(counts.priors(), dtype=np.float32), bias.astype(np.float32)
 
     def __call__(self, options: SmoothingOptions) -> Array:
         span, o = self._span, self._flicker.resolve(options)
@@ -84,9 +88,9 @@ class AcousticSmoother:
         smoothed = self._memo("propagated", (shape, weights), lambda: self._propagate(o, shape))
         if not o.hmm_scale:
             return smoothed
-        hmm, log_priors = self._memo("hmm", None, self._hmm)
+        hmm, log_priors, bias = self._memo("hmm", None, self._hmm)
         logarithms = self._memo("logarithms", (shape, weights), lambda: safe_log(smoothed))
-        scores = o.hmm_scale * (logarithms - (o.prior_weight or 0.0) * log_priors)
+        scores = o.hmm_scale * (logarithms - ((o.prior_weight or 0.0) * log_priors + o.balance * bias))
         result = (1 - _KEPT) * forward_backward(hmm, scores, span.offsets).occupancy + _KEPT * smoothed
         brief = np.repeat(np.diff(span.offsets) < STATES, np.diff(span.offsets))
         result[brief] = smoothed[brief]

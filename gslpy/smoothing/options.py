@@ -37,6 +37,9 @@ class SmoothingOptions(Options):
     temperature: float = option(1.0, "Above 1 flattens the first pass before smoothing.", low=0.1, high=10)
     hmm_scale: float | None = option(None, "Acoustic scale in the phone HMM; 0 turns the HMM off.", low=0, high=100)
     prior_weight: float | None = option(None, "Power of the priors that the HMM divides out.", low=0, high=2)
+    balance: float = option(
+        0.0, "How much of the first pass's bias on a span the HMM removes; needs --model.", low=0, high=4
+    )
     # The paper's methods.
     graph: str = option("posterior", "The paper's frame-to-frame distance.", choices=("posterior", "euclidean"))
     radius: float | None = option(None, "Largest divergence between neighbours; 0.05 without --neighbors.", low=0)
@@ -50,7 +53,7 @@ class SmoothingOptions(Options):
 
     def for_decoder(self) -> "SmoothingOptions":
         """A decoder smooths in time itself, and doing that twice does harm."""
-        return replace(self, time_weight=0.0, hmm_scale=0.0)
+        return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
 
 
 @dataclass(frozen=True)

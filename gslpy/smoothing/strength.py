@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gslpy.arrays import Array, runs
+from gslpy.graph.embedding import CONTEXTUAL
 from gslpy.sequence.phone_loop import MAX_PHONES, STATES, PhoneCounts, count_phones
 from gslpy.smoothing.options import SmoothingOptions
 from gslpy.smoothing.spans import Span
@@ -55,10 +56,12 @@ class Flicker:
         doubt, tied_states = self.doubt, self._span.step == 1 and self._span.posteriors.shape[1] > MAX_PHONES
         graph = float(np.interp(doubt, [0, 0.15, 0.55], [0, 3, 5]))
         graph *= float(np.interp(np.log2(len(self._best)), [10, 14], [0.4, 1]))  # few frames, poor neighbours
+        if self._span.features is not None and self._span.features.shape[1] > CONTEXTUAL:
+            graph /= 2  # a network's own states tell the first pass less that is new
         chosen: dict[str, Any] = {
             "graph_weight": 0.0 if self._span.features is None else graph if self.phone_like else graph / 3,
             "time_weight": doubt if tied_states else 0.0,
-            "hmm_scale": float(np.interp(doubt, [0.15, 0.3, 0.55], [2, 1.3, 0.8]))
+            "hmm_scale": float(np.interp(doubt, [0.15, 0.3, 0.55], [2.2, 1.5, 0.9]))
             if self.phone_like and doubt
             else 0.0,
             "prior_weight": float(np.interp(doubt, [0, 0.15, 0.35], [0, 0.15, 0.35])),

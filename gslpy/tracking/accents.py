@@ -35,10 +35,12 @@ def peak_rule(log_f0: Array) -> Array:
     return accent_frames(peaks * FRAME_SHIFT + FRAME_LENGTH / 2, len(log_f0))
 
 
-def count_events(predicted: Array, truth: Array) -> tuple[int, int, int]:
-    """Hits, detections and accents, taking runs of frames as events. Each accent can be hit once."""
+def count_events(predicted: Array, times: list[float]) -> tuple[int, int, int]:
+    """Hits, detections and accents. A run of accented frames is a detection, and can hit one accent within reach."""
     classes, bounds = runs(predicted)
-    middles = ((bounds[:-1] + bounds[1:]) // 2)[classes == 1]
-    classes, bounds = runs(truth)
-    hit = np.unique(np.searchsorted(bounds, middles, "right") - 1)
-    return int(classes[hit].sum()), len(middles), int(classes.sum())
+    middles = ((bounds[:-1] + bounds[1:] - 1) / 2)[classes == 1] * FRAME_SHIFT + FRAME_LENGTH / 2
+    left = sorted(times)
+    for middle in middles:
+        if near := [time for time in left if abs(time - middle) <= REACH]:
+            left.remove(near[0])
+    return len(times) - len(left), len(middles), len(times)

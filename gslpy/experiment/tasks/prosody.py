@@ -13,8 +13,9 @@ from gslpy.experiment.plan import Condition
 from gslpy.experiment.report import Section
 from gslpy.experiment.tasks.base import Task, change_cell
 from gslpy.io.archive import Archive
+from gslpy.io.intervals import TONE_SUFFIXES, find_label_files, read_tones
 from gslpy.scoring.significance import Tally
-from gslpy.tracking.accents import REACH, count_events
+from gslpy.tracking.accents import REACH, accent_times, count_events
 
 _NETWORK = {"first_pass": "rnn", "loss": "l2", "width": 16, "layers": 1, "dropout": 0.0, "classes": 2}
 _EPOCHS = 60
@@ -71,11 +72,12 @@ class Prosody(Task):
                 f"Frame accuracy over {self.systems[0]} [95% interval]",
             ]
         ]
-        self.details["accents"] = []
+        self.details["accents"], files = [], find_label_files(Path(str(self.plan.corpus.targets)), TONE_SUFFIXES)
+        times = {key: accent_times(read_tones(files[key], self.plan.options.tier)) for key in self.speakers}
         for fraction in self.fractions:
             for system in self.systems:
                 decisions = (d for c in self.plan.conditions(fraction) for d in self._decisions(system, c, "test"))
-                totals = np.sum([count_events(guess, truth) for _, guess, truth in decisions], axis=0)
+                totals = np.sum([count_events(guess, times[key]) for key, guess, _ in decisions], axis=0)
                 hits, detections, accents = (totals / self.plan.options.seeds).tolist()
                 change, f1 = (
                     self.difference(system, self.systems[0], fraction),

@@ -1,0 +1,50 @@
+"""Times gslpy beside its peers, in one run and on the same threads, and prints a table.
+
+Usage: .venv/bin/python benchmarks/run.py --librispeech DIR --timit DIR [SECTION ...]
+"""
+
+import json
+import os
+from pathlib import Path
+
+import click
+from sections import accuracy, acoustic, graphs, machine, monophone, recipe, scale, sequences, smoothing
+from sections.bench import Bench
+
+from gslpy.experiment.report import markdown_table
+
+SECTIONS = {
+    "machine": machine.limits,
+    "search": graphs.search,
+    "sweeps": graphs.sweeps,
+    "smooth": smoothing.against_faiss,
+    "mad": smoothing.papers_method,
+    "tuning": smoothing.tuning,
+    "start-up": smoothing.start_up,
+    "scale": scale.growth,
+    "sequences": sequences.against_peers,
+    "features": acoustic.features,
+    "training": acoustic.training,
+    "recipe": recipe.stages,
+    "monophone": monophone.against_kaldi,
+    "accuracy": accuracy.gains,
+}
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path, resolve_path=True)
+
+
+@click.command(help=__doc__)
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--librispeech", type=FOLDER, required=True, help="train, dev and test from local/align_corpus.py.")
+@click.option("--timit", type=FOLDER, required=True, help="The TIMIT sample: see `gslpy fetch-sample`.")
+@click.option("--work", type=click.Path(path_type=Path), default="exp/benchmarks", show_default=True)
+def main(sections, librispeech, timit, work):
+    bench = Bench(librispeech, timit, work.absolute())
+    os.chdir(bench.work)
+    for name in sections or SECTIONS:
+        rows = [["What", "gslpy", "Compared with", "Its figure", "Ratio"], *SECTIONS[name](bench)]
+        Path(f"{name}.json").write_text(json.dumps(rows, indent=1))
+        click.echo(f"## {name}\n\n{markdown_table(rows)}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Each function here yields rows of the benchmark table."""

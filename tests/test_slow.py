@@ -1,0 +1,133 @@
+"""Whole recipes on real speech, installations, killed runs and Slurm."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import unavailable
+from helpers import ROOT, assert_tables_close, figures, load, shell
+
+pytestmark = pytest.mark.slow
+
+
+def recipe(options, exp="exp"):
+    shell(f"'{ROOT}/run.sh' --exp {exp} {options}")
+    return json.loads(Path(exp, "results.json").read_text())
+
+
+def test_the_paper_and_the_improved_smoothing_on_the_timit_sample(data):
+    results = recipe(f"--corpus '{data}/timit-sample'")
+    full = figures(results)
+    assert full["mlp"] >= 57 and full["mad"] >= full["mlp"] + 0.8 and full["mlp+tuned"] >= full["mlp"] + 2.5
+    assert all(figures(results, fraction=n)["mad"] >= figures(results, fraction=n)["mlp"] - 0.3 for n in (10, 30, 50))
+    assert figures(recipe(f"--corpus '{data}/timit-sample' --task landmarks --systems landmark"))["landmark"] >= 84
+
+
+def test_librispeech_with_a_tenth_of_the_labels(data):
+    options = f"--recipe kaldi-data --corpus '{data}/librispeech' --fractions 10"
+    test = figures(recipe(f"{options} --systems 'mlp mlp+auto mlp+tuned'"), fraction=10)
+    assert test["mlp"] >= 54 and test["mlp+auto"] >= test["mlp"] + 3.5 and test["mlp+tuned"] >= test["mlp"] + 6
+    rates = figures(recipe(f"{options} --task recognition --systems 'hybrid hybrid+graph'"), fraction=10)
+    assert rates["hybrid+graph"] <= rates["hybrid"] - 1
+
+
+def test_pitch_accents_of_real_speech(data):
+    results = recipe(f"--task prosody --corpus '{data}/emu-ae'")
+    majority, peaks, network = results["accents"]
+    assert network["accents"] == 29 and majority["hits"] == 0 and min(peaks["hits"], network["hits"]) > 8
+    assert "can show very little" in Path("exp/RESULTS.md").read_text()
+
+
+def test_killed_runs_and_parallel_jobs_give_the_same_results():
+    options = "--recipe synthetic --fractions 100 --systems 'mlp mad mlp+auto'"
+    started, expected = time.monotonic(), recipe(options, "calm")
+    length, kills = time.monotonic() - started, 0
+    for delay in np.random.default_rng(0).uniform(0.15, 0.45, 8) * length:
+        command = f"exec '{ROOT}/run.sh' --exp killed {options}"
+        with subprocess.Popen(["bash", "-c", command], start_new_session=True, stderr=subprocess.DEVNULL) as process:
+            try:
+                assert process.wait(delay) == 0
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                kills += 1
+    assert kills >= 2 and recipe(options, "killed") == expected == recipe(f"{options} --nj 2", "split")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(source, tmp_path):
+    """The new environment borrows this one's dependencies, but not its gslpy."""
+    shell(f"git clone -q '{ROOT}' clone && python -m venv --without-pip env")
+    if source == "wheel":
+        shell("python -m pip wheel -q --no-deps -w dist ./clone")
+    package = "dist/gslpy-*.whl" if source == "wheel" else f"git+file://{tmp_path}/clone"
+    shell(f"python -m pip --python env/bin/python install -q --no-deps {package}")
+    shutil.rmtree("clone")
+    (next(Path("env").rglob("site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    bare = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
+    assert str(tmp_path) in shell("env/bin/python -c 'import gslpy; print(gslpy.__file__)'", **bare).stdout
+    shell("env/bin/gslpy init work && cd work && ./run.sh --recipe synthetic --fractions 100", **bare)
+    assert figures(json.loads(Path("work/exp/synthetic/results.json").read_text()))["best"] > 90
+
+
+def test_the_pipelines_page_runs_as_written(kaldi, data):
+    blocks = re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", (ROOT / "docs/pipelines.md").read_text())
+    shell("gslpy init .")
+    printed = ""
+    for language, code in blocks:
+        Path("block").write_text(code)
+        command = "bash -e -o pipefail block" if language == "sh" else f"'{sys.executable}' block"
+        printed += kaldi(f"CORPUS='{data}/librispeech' {command}")
+    rates = [float(rate) for rate in re.findall(r"%WER ([\d.]+)", printed)]
+    assert len(rates) == 2 and rates[1] < rates[0] < 60
+    assert re.search(r"\(\d+, 40\)", printed) and list(Path("exp/new/textgrids").iterdir())
+
+
+@pytest.fixture
+def slurm(tmp_path_factory, monkeypatch):
+    if os.geteuid() or not shutil.which("slurmctld"):
+        unavailable("needs root, and Debian's slurm-wlm and munge")
+    folder = tmp_path_factory.mktemp("slurm")
+    monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+    try:
+        subprocess.run([ROOT / ".ci/slurm.sh", "start", folder], check=True)
+        yield
+    finally:
+        subprocess.run([ROOT / ".ci/slurm.sh", "stop", folder], check=True)
+
+
+def test_slurm_gives_the_same_archives_and_a_killed_job_is_redone_alone(slurm, corpus):
+    shutil.copytree(corpus / "dev", "data")
+    Path("data/wav.scp").write_text(  # the second speaker's job waits for as long as the file `hold` exists
+        re.sub(
+            r"(?m)^(dev1\S+) (.*)$",
+            r"\1 while [ -e hold ]; do touch held; sleep 1; done; cat '\2' |",
+            Path("data/wav.scp").read_text(),
+        )
+    )
+    step = f"'{ROOT}/steps/make_features.sh' --nj 2"
+    shell(f"{step} data local")
+    Path("hold").touch()
+    with subprocess.Popen(["bash", "-c", f"{step} --cmd slurm data out"], stderr=subprocess.PIPE, text=True) as process:
+        deadline = time.monotonic() + 90
+        while (
+            not (Path("held").exists() and Path("out/log/features.1.scp.done").exists()) and time.monotonic() < deadline
+        ):
+            time.sleep(0.2)
+        shell("scancel --name gslpy-features")
+        assert "1 of 2 job(s) failed" in process.communicate(timeout=90)[1] and process.returncode == 1
+    Path("hold").unlink()
+    rerun = shell(f"{step} --cmd slurm data out").stderr
+    assert "features.2.scp" in rerun and "features.1.scp" not in rerun
+    assert_tables_close(load("out/feats.scp"), load("local/feats.scp"), atol=0)
+    shell(f"'{ROOT}/steps/smooth.sh' --nj 2 --cmd slurm --input-type logits out out cluster")
+    shell(f"'{ROOT}/steps/smooth.sh' --input-type logits out out here")
+    assert_tables_close(load("cluster/feats.scp"), load("here/feats.scp"), atol=0)
