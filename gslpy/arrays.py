@@ -89,9 +89,14 @@ def matrix_sizes(table: Table, role: str) -> tuple[dict[str, int], int]:
     return rows, columns
 
 
+def row_totals(matrix: Array) -> Array:
+    """Several times faster than `sum(axis=1)` on short rows."""
+    return np.einsum("ij->i", matrix)
+
+
 def normalize_rows(scores: Array) -> Array:
     """Rows scaled to sum 1. A row of zeros becomes uniform."""
-    totals = scores @ np.ones(scores.shape[1], scores.dtype)
+    totals = row_totals(scores)
     empty = totals <= np.finfo(scores.dtype).tiny
     rows = scores / np.where(empty, 1, totals)[:, None]
     rows[empty] = 1 / max(scores.shape[1], 1)

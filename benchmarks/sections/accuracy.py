@@ -31,7 +31,7 @@ def _gains(bench, folder, name):
         yield note(f"{name}: gain, {way}", f"{accuracy(options) - before:+.2f}")
     make_graph("graph")
     shell(
-        f"gslpy labels --phones {PHONES} ls/data/train/feats.scp ls/data/train/ali.ark - | analyze-counts ark:- counts"
+        f"gslpy labels --phones {PHONES} ls/data/train/feats.scp ls/data/train/phones.ctm - | analyze-counts ark:- counts"
     )
 
     def rate(options, part, scale):

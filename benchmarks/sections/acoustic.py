@@ -35,7 +35,7 @@ def features(bench):
 
 def training(bench):
     """The same network, data and number of passes. Kaldi is given its features normalised already."""
-    bench.first_pass("mlp", 100)
+    bench.first_pass("mlp", 10)
     stored, speakers, labels = bench.data("train")
     frames = Frames(stored, speakers)
     affine = "<AffineTransform> <InputDim> {} <OutputDim> {} <BiasMean> 0 <BiasRange> 0 <ParamStddev> 0.1\n"

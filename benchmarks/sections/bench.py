@@ -76,7 +76,8 @@ class Bench:
     @staticmethod
     def data(part):
         """Features, speakers and zero-based labels."""
-        labels = {key: ids - 1 for key, ids in gslpy.read_archive(f"ls/data/{part}/ali.ark", integers=True).items()}
+        command = f"gslpy labels --phones ls/manifests/phones.txt ls/data/{part}/feats.scp ls/data/{part}/phones.ctm -"
+        labels = dict(gslpy.read_archive(f"ark:{command} |", integers=True))
         return dict(gslpy.read_archive(f"ls/data/{part}/feats.scp")), read_utt2spk(f"ls/data/{part}/utt2spk"), labels
 
     @staticmethod

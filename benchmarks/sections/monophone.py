@@ -44,9 +44,9 @@ def _train_kaldi(gaussians, jobs):
 
 
 def against_kaldi(bench):
-    bench.first_pass("mlp", 100)
+    bench.first_pass("mlp", 10)
     common = f"--phones {PHONES} --utt2spk ls/data/all/utt2spk"
-    data = "--dev ls/data/dev/feats.scp ls/data/dev/phones.ctm ls/data/train/feats.scp ls/data/train/ali.ark"
+    data = "--dev ls/data/dev/feats.scp ls/data/dev/phones.ctm ls/data/train/feats.scp ls/data/train/phones.ctm"
     ours = seconds(f"gslpy train-gmm {common} {data} gmm.npz", 1)
     gaussians, jobs = Recognizer.load("gmm.npz").gaussians, thread_count()
     our_rate = error_rate(

@@ -46,7 +46,7 @@ def _kalman(bench):
 
     def with_filterpy(observations):
         peer = filterpy.kalman.KalmanFilter(6, 6)
-        peer.F, peer.Q, peer.H, peer.R = carry, noise, np.eye(6), reading
+        peer.x, peer.F, peer.Q, peer.H, peer.R = np.zeros(6), carry, noise, np.eye(6), reading
         return peer.rts_smoother(*peer.batch_filter(observations)[:2])[0].reshape(-1, 6)
 
     peers = {

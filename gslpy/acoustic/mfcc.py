@@ -3,10 +3,9 @@
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
-from gslpy.arrays import Array
+from gslpy.arrays import Array, row_totals
 from gslpy.io.audio import SAMPLE_RATE, resample
 
 CEPSTRA = 13
@@ -15,7 +14,8 @@ FULL_BAND = (20.0, 8000.0)
 TELEPHONE_BAND = (300.0, 3400.0)
 TELEPHONE_RATE = 8000
 _FLOOR = np.finfo(np.float32).eps
-_BLOCK = 512  # frames at a time, to stay in the cache
+_LEAK = np.float32(1 - 0.97)  # what pre-emphasis leaves of the previous sample
+_BLOCK = 1600  # frames at a time
 
 
 def _mel(hertz: Array) -> Array:
@@ -29,7 +29,8 @@ def _mel_edges(band: tuple[float, float]) -> Array:
 
 @cache
 def _filterbank(rate: int, size: int, band: tuple[float, float]) -> Array:
-    edges, bins = _mel_edges(band), _mel(np.arange(size // 2 + 1) * rate / size)[:, None]
+    """Two rows for each frequency: the squares of its real and imaginary parts."""
+    edges, bins = _mel_edges(band), _mel(np.arange(size + 2) // 2 * rate / size)[:, None]
     return np.maximum(0, 1 - abs(bins - edges[1:-1]) / (edges[1] - edges[0])).astype(np.float32)
 
 
@@ -43,20 +44,29 @@ def cepstral_transform() -> Array:
 
 def log_mel(samples: Array, rate: int = SAMPLE_RATE, band: tuple[float, float] = FULL_BAND) -> tuple[Array, Array]:
     """Log mel energies (frames, 23) and each frame's log energy, from samples on the 16-bit scale."""
-    length, shift = rate // 40, rate // 100
+    samples, length, shift = np.asarray(samples, np.float32), rate // 40, rate // 100
     size = 1 << length.bit_length()
     count = max(0, 1 + (len(samples) - length) // shift)
     mel, energy = np.empty((count, MEL_BINS), np.float32), np.empty(count, np.float32)
-    window = (np.hanning(length) ** 0.85).astype(np.float32)  # Povey's
+    window = np.pad(np.hanning(length) ** 0.85, (0, size - length)).astype(np.float32)  # Povey's
     padded = np.zeros((min(count, _BLOCK), size), np.float32)
     for first in range(0, count, _BLOCK):
-        frames = sliding_window_view(samples, length)[::shift][first : first + _BLOCK]
-        frames = frames - frames.mean(axis=1, keepdims=True)
-        energy[first : first + _BLOCK] = np.einsum("ij,ij->i", frames, frames)
-        # The window is zero at the first sample, so that sample needs no pre-emphasis.
-        np.multiply(frames[:, 1:] - 0.97 * frames[:, :-1], window[1:], out=padded[: len(frames), 1:length])
-        power = np.square(rfft(padded[: len(frames)]).view(np.float32))
-        mel[first : first + _BLOCK] = (power[:, ::2] + power[:, 1::2]) @ _filterbank(rate, size, band)
+        rows = slice(first, min(first + _BLOCK, count))
+        signal, frames = samples[first * shift : (rows.stop - 1) * shift + length], padded[: rows.stop - first]
+        # Frames overlap, so sums and pre-emphasis are done once on the signal. A frame is five half shifts.
+        pieces = signal.reshape(-1, shift // 2).astype(np.float64)
+        sums, squares = (
+            np.convolve(part, np.ones(5), "valid")[::2] for part in (row_totals(pieces), np.vecdot(pieces, pieces))
+        )
+        energy[rows] = squares - sums * sums / length
+        emphasised = signal[1:] - signal[:-1]
+        emphasised += _LEAK * signal[:-1]
+        # The window is zero at a frame's first sample, so that sample is left out.
+        overlapping = np.ndarray((len(frames), length - 1), np.float32, emphasised, strides=(4 * shift, 4))
+        np.subtract(overlapping, _LEAK * (sums / length).astype(np.float32)[:, None], out=frames[:, 1:length])
+        frames *= window
+        parts = rfft(frames).view(np.float32)
+        np.matmul(np.square(parts, out=parts), _filterbank(rate, size, band), out=mel[rows])
     return np.log(np.maximum(mel, _FLOOR)), np.log(np.maximum(energy, _FLOOR))
 
 

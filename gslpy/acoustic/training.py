@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from gslpy.acoustic.augment import SPEED_RANGE, Augmenter
 from gslpy.acoustic.frames import Examples
@@ -101,6 +102,26 @@ class _Buffer:
             yield features, self.targets[rows[:, network.context : network.context + network.chunk]]
 
 
+class _AdamW:
+    """PyTorch's update without its optimiser class, which imports the compiler: that takes longer than a small MLP."""
+
+    def __init__(self, network: FrameModel):
+        self._weights: list[Any] = list(network.parameters())
+        self._moments = [[torch.zeros_like(weight) for weight in self._weights] for _ in range(2)]
+        self._steps = [weight.new_zeros(()) for weight in self._weights]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        gradients: list[Any] = [weight.grad for weight in self._weights]
+        usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+        means, squares = self._moments
+        adamw(
+            self._weights, gradients, means, squares, [], self._steps, fused=True, lr=rate, weight_decay=0.05, **usual
+        )
+        for weight in self._weights:
+            weight.grad = None
+
+
 def _loss(outputs: Tensor, targets: Tensor, loss: str, classify: bool) -> Tensor:
     outputs = outputs.flatten(0, 1).float()
     targets = targets.flatten(0, 1)
@@ -183,19 +204,17 @@ def _optimize(
     total = per_epoch * (options.epochs or 1)
     plateau = options.first_pass == "mlp" and dev is not None
     interval = max(per_epoch if plateau else total // 8, _UPDATES_BETWEEN_CHECKS)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    optimizer = _AdamW(network)
     score = None if dev is None else _dev_scorer(dev, network, outputs, classify, room)
     best, best_weights, halvings = -math.inf, None, 0
     for update, (features, targets) in zip(range(1, total + 1), batches()):
         cosine = min(10 * update / total, 0.5 + 0.5 * math.cos(math.pi * (update - 1) / total))
-        optimizer.param_groups[0]["lr"] = network.learning_rate * (0.5**halvings if plateau else cosine)
         with _fast_precision(device):
             predicted = network(torch.from_numpy(features).to(device))
-        optimizer.zero_grad()
         _loss(predicted, torch.from_numpy(targets).to(device), options.loss, classify).backward()
         if options.first_pass == "rnn":
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimizer.step()
+        optimizer.step(network.learning_rate * (0.5**halvings if plateau else cosine))
         if score and (update % interval == 0 or update == total):
             network.eval()
             current = score()

@@ -1,7 +1,7 @@
 """The `gslpy` program: its commands, its log, and how it fails."""
 
+import gc
 import logging
-import os
 import signal
 import sys
 from importlib import import_module
@@ -55,12 +55,15 @@ def main() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s gslpy: %(message)s", "%H:%M:%S"))
     package = logging.getLogger("gslpy")
     package.handlers, package.level, package.propagate = [handler], logging.INFO, False
-    # PyTorch's idle threads spin. On a busy machine, spinning for as long as they would makes training 40 times slower.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding removes the temporary files
+    # Freeing one large block teaches glibc to reuse memory, where it would map and unmap every NumPy temporary.
+    bytes(30 * 2**20)
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         cli(prog_name="gslpy")
     except (InputError, JobError, OSError) as error:
         sys.exit(f"gslpy: error: {error}")
     except MemoryError:
         sys.exit("gslpy: error: out of memory; give the job more, or cut long recordings with a `segments` file")
+    finally:
+        gc.freeze()  # spares the interpreter a last walk over everything that was imported

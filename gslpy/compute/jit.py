@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.core import decorators
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _compile: Any = decorators.njit
 # Reassociation lets loops vectorise. Infinities keep their meaning, which `fastmath=True` would not promise.
@@ -17,7 +18,9 @@ class _SharedCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba would first import its whole compiler, a fifth of a second. Machine code needs only the runtime.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unreadable or half-written, which shows as almost any error
             return None
 

@@ -126,6 +126,7 @@ def _logarithm(builder: Any, values: Any) -> Any:
 
 multiply_add = _operation(_lanes, 3, _fused)
 larger = _operation(_lanes, 2, _larger)
+smaller = _operation(_lanes, 2, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 logarithm = _operation(_lanes, 1, _logarithm)
 total = _operation(types.float32, 1, _fold(ir.IRBuilder.fadd))
 largest = _operation(types.float32, 1, _fold(_larger))
@@ -144,3 +145,4 @@ def _arithmetic(symbol: Any, build: Callable[..., Any]) -> None:
 _arithmetic(operator.add, ir.IRBuilder.fadd)
 _arithmetic(operator.sub, ir.IRBuilder.fsub)
 _arithmetic(operator.mul, ir.IRBuilder.fmul)
+_arithmetic(operator.truediv, ir.IRBuilder.fdiv)

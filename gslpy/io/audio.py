@@ -45,7 +45,7 @@ class Sound:
         try:
             with soundfile.SoundFile(self._stream.name) as sound:
                 self.rate, self.samples, self.channels = sound.samplerate, sound.frames, sound.channels
-                notes = sound.extra_info
+                notes, self._type = sound.extra_info, "int16" if sound.subtype == "PCM_16" else "float32"
         except soundfile.LibsndfileError as error:
             raise InputError(f"{source}: not readable as audio: {error.error_string}") from None
         self.duration: float = self.samples / self.rate
@@ -65,7 +65,7 @@ class Sound:
         count = (self.samples if end is None else min(round(end * self.rate), self.samples)) - first
         with located(self.source):
             try:
-                samples = soundfile.read(self._stream.name, count, first, dtype="float32", always_2d=True)[0]
+                samples = soundfile.read(self._stream.name, count, first, dtype=self._type, always_2d=True)[0]
             except soundfile.LibsndfileError as error:
                 raise InputError(f"the audio is damaged or cut short: {error.error_string}") from None
             if len(samples) < count:
@@ -76,9 +76,10 @@ class Sound:
                 raise InputError(f"{self.channels} different channels; choose one with --channel (0 is the first)")
             if (channel or 0) >= self.channels:
                 raise InputError(f"--channel is {channel}, but there are {self.channels} (0 is the first)")
-            if not np.isfinite(samples).all():
+            if self._type == "float32" and not np.isfinite(samples).all():
                 raise InputError("the audio holds NaN or infinity")
-        return resample(samples[:, channel or 0] * np.float32(32768), self.rate, SAMPLE_RATE)
+        mono = samples[:, channel or 0]
+        return resample(mono.astype(np.float32) if self._type == "int16" else 32768 * mono, self.rate, SAMPLE_RATE)
 
 
 class Sounds:

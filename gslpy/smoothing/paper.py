@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gslpy.arrays import Array, normalize_rows
+from gslpy.arrays import Array, normalize_rows, row_totals
 from gslpy.errors import InputError
 from gslpy.graph import bandwidth
 from gslpy.graph.affinity import neighbor_pairs, symmetric
@@ -95,7 +95,7 @@ class PaperSmoother:
             common["neighbor_weight"] = options.neighbor_weight
         solver: Any = {"lp": label_propagation, "adsorption": adsorption, "mad": modified_adsorption}[options.method]
         scores = solver(graph, self._seeds, **common).scores[: len(posteriors)]
-        reached = linked & (scores @ np.ones(scores.shape[1], np.float32) > 1e-30)
+        reached = linked & (row_totals(scores) > 1e-30)
         if len(self._classes) == posteriors.shape[1]:
             smoothed = normalize_rows(scores)
         else:

@@ -14,6 +14,7 @@ from gslpy.arrays import (
     matrix_sizes,
     name_of,
     normalize_rows,
+    row_totals,
     safe_log,
     softmax,
 )
@@ -36,7 +37,7 @@ def log_priors(counts: Any, columns: int) -> Array:
 
 def _sum_to_one(probabilities: Array) -> bool:
     """Compression disturbs single rows more than the typical one, and padding leaves rows of zeros."""
-    sums = probabilities @ np.ones(probabilities.shape[1], np.float32)
+    sums = row_totals(probabilities)
     sums = sums[sums != 0]
     return not len(sums) or bool(abs(np.median(sums) - 1) <= _SUM_TOLERANCE and 0.5 < sums.min() <= sums.max() < 2)
 

@@ -15,6 +15,7 @@ from gslpy.compute.lanes import (
     load,
     logarithm,
     multiply_add,
+    smaller,
     spread,
     store,
     total,
@@ -45,15 +46,20 @@ def _entropies(probabilities: Array, out: Array) -> None:
 
 @helper
 def _reaches(packet: Array, boxes: Array, node: int, reach: Array) -> int:
-    """The lanes whose query is within its reach (a squared distance) of the node's box."""
+    """The lanes whose query may have a neighbour in the node's box.
+
+    For roots x and y, a column adds at least (x - y)² (1 - t² / 3) / 2 to the divergence, with
+    t = (x - y) / (x + y). That is tighter than the bound by ln 2, and worth its division here.
+    """
     width = len(packet)
     at, even, odd = 2 * node * width, fill(0), fill(0)
     for column in range(width):
         query = load(packet, column * LANES)
-        outside = larger(spread(boxes, at + column) - query, query - spread(boxes, at + width + column))
-        outside = larger(outside, fill(0))
-        even, odd = odd, multiply_add(outside, outside, even)
-    return greater_bits(load(reach, 0), even + odd)
+        nearest = smaller(larger(query, spread(boxes, at + column)), spread(boxes, at + width + column))
+        square, both = (nearest - query) * (nearest - query), nearest + query
+        share = multiply_add(square / multiply_add(both, both, fill(1e-20)), fill(-1 / 3), fill(1))
+        even, odd = odd, multiply_add(square, share, even)
+    return greater_bits(load(reach, 0) * fill(2 / _TO_DISTANCE), even + odd)
 
 
 @helper
@@ -95,12 +101,13 @@ def _walk(
     Otherwise they gather pairs within the radius, each once, until they may be full. Returns the next
     packet and the number of pairs.
     """
-    points, pairs, k = len(entropies), 0, best.shape[1]
+    points, pairs, k = nodes[0, 1], 0, best.shape[1]
     stack = np.empty(len(nodes) + 1, np.int64)
     reach, distances = np.empty(LANES, np.float32), np.empty(8 * LANES, np.float32)
+    candidates, divergences = np.empty(LANES**2, np.uint8), np.empty(LANES**2, np.float32)
     for number in range(first, last):
         start = number * LANES
-        if radius >= 0 and pairs + LANES * (points - start) > len(best):
+        if radius >= 0 and pairs + LANES * (points - start) >= len(best):
             return number, pairs
         for lane in range(LANES):
             reach[lane] = -1 if start + lane >= points else 9 if radius < 0 else (radius + SLACK) * _TO_DISTANCE
@@ -125,28 +132,37 @@ def _walk(
                 stack[depth + 1], stack[depth + 2] = nodes[node, 2] + 1, nodes[node, 2]
                 depth += 2
                 continue
-            for group in range(nodes[node, 0], nodes[node, 1], 8):
-                _distances(packet, roots, group, distances)
-                for point in range(group, min(group + 8, points)):
-                    bits = greater_bits(load(reach, 0), load(distances, (point - group) * LANES))
+            # Three short loops, since a branch between two logarithms would stall the processor.
+            leaf, count = nodes[node, 0], 0
+            for group in (0, 8):
+                _distances(packet, roots, leaf + group, distances)
+                for slot in range(group, min(group + 8, points - leaf), 4):
+                    bits = 0
+                    for row in range(4):
+                        bits |= (
+                            greater_bits(load(reach, 0), load(distances, (slot - group + row) * LANES)) << row * LANES
+                        )
                     while bits:
-                        query = start + first_bit(bits)
+                        candidates[count] = slot * LANES + first_bit(bits)
                         bits &= bits - 1
-                        if query == point or (radius >= 0 and query > point):
-                            continue
-                        own = (entropies[query] + entropies[point]) * np.float32(0.5)
-                        divergence = max(_mixture_entropy(probabilities, query, point) - own, np.float32(0))
-                        if divergence <= radius:
-                            best[pairs, 0], found[pairs, 0], found[pairs, 1] = divergence, query, point
-                            pairs += 1
-                        elif radius < 0 and -divergence > best[query, k - 1]:
-                            keep_largest(best, found, query, -divergence, point)
-                            reach[query - start] = min(9, (-best[query, k - 1] - SLACK) * _TO_DISTANCE)
+                        count += 1
+            for at in range(count):
+                query, point = start + candidates[at] % LANES, leaf + candidates[at] // LANES
+                own = (entropies[query] + entropies[point]) * np.float32(0.5)
+                divergences[at] = max(_mixture_entropy(probabilities, query, point) - own, np.float32(0))
+            for at in range(count):
+                query, point = start + candidates[at] % LANES, leaf + candidates[at] // LANES
+                if radius >= 0:
+                    best[pairs, 0], found[pairs, 0], found[pairs, 1] = divergences[at], query, point
+                    pairs += (divergences[at] <= radius) & (query < point) & (point < points)
+                elif -divergences[at] > best[query, k - 1] and query != point and point < points:
+                    keep_largest(best, found, query, -divergences[at], point)
+                    reach[query - start] = min(9, (-best[query, k - 1] - SLACK) * _TO_DISTANCE)
     return last, pairs
 
 
 def _walker(tree: Tree) -> partial[tuple[int, int]]:
-    entropies = np.empty(len(tree.order), np.float32)
+    entropies = np.empty(len(tree.roots), np.float32)
     _entropies(tree.probabilities, entropies)
     return partial(_walk, tree.probabilities, tree.roots, tree.nodes, tree.boxes, entropies)
 
