@@ -13,7 +13,7 @@ from gslpy.io.intervals import read_intervals, read_tones
 from gslpy.io.labels import read_labels
 from gslpy.io.options import FramingOptions
 from gslpy.io.phones import TIMIT_48, PhoneSet
-from gslpy.io.text import read_config, read_utt2spk
+from gslpy.io.text import read_config, read_table, read_utt2spk
 
 PHONES = PhoneSet(["aa", "b", "sil"])
 # Frame i is centred on sample 160 i + 200, so the boundary at sample 840 is the centre of frame 4.
@@ -33,6 +33,7 @@ SAVED = {
     "clean": str.encode,
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
     "loose": lambda text: text.replace("\n", " \n\n").rstrip().encode(),
 }
 
@@ -69,6 +70,11 @@ def test_tables_and_option_files_as_people_save_them(encoding):
         '--time-gap=3 # frames\r\n#x=1\r\nfractions = "10 30"\r\n--cmd $(touch x)'.encode(encoding)
     )
     assert read_config("conf") == {"time_gap": "3", "fractions": "10 30", "cmd": "$(touch x)"}
+
+
+def test_commas_in_keys_and_quotes_in_commands_are_kept():
+    Path("table").write_text('Smith,_J\t"/my tools/sox" a.wav |\n')
+    assert read_table("table") == {"Smith,_J": '"/my tools/sox" a.wav |'}
 
 
 @given(st.lists(st.integers(-1, 2), min_size=1, max_size=50), st.integers(1, 3))

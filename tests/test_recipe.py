@@ -195,3 +195,12 @@ def test_steps_work_when_linked_into_an_egs_directory(corpus):
     )
     assert_tables_close(load("data/dev_smooth/feats.scp"), load("whole.ark"), atol=0)
     assert Path("data/dev_smooth/log/smooth.2.scp.log").exists() and len(load("exp/decode/phones.scp", True)) == 10
+
+
+def test_the_recipe_never_writes_over_somebody_elses_folder(run, corpus):
+    shutil.copytree(corpus, "data")
+    before = Path("data/train/wav.scp").stat().st_mtime_ns
+    for exp, message in ((".", "not made by this recipe"), ("data", "would write into the corpus")):
+        with pytest.raises(InputError, match=message):
+            run_recipe(run, "--corpus", "data", exp=exp)
+    assert Path("data/train/wav.scp").stat().st_mtime_ns == before and not Path("data/log").exists()

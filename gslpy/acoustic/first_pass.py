@@ -47,7 +47,9 @@ class FirstPass:
         classify: bool = True,
     ) -> "FirstPass":
         options = options.for_frames(sum(train.frames.rows[key] for key in train.targets))
+        train.require_targets()
         if dev is not None:
+            dev.require_targets()
             dev.frames.require_columns(train.frames.columns)
         if options.first_pass in NETWORKS:
             weights = train_network(train, dev, outputs, options, classify, device).state_dict()

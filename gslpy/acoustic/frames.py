@@ -49,6 +49,10 @@ class Examples(NamedTuple):
     frames: Frames
     targets: Mapping[str, Array]
 
+    def require_targets(self) -> None:
+        if not any((t >= 0 if t.ndim == 1 else ~np.isnan(t)).any() for t in self.targets.values()):
+            raise InputError(f"{self.frames.name}: no frame has a label or a target")
+
     def sample(self, context: int, most: int, seed: int) -> tuple[Array, Array]:
         """About `most` spliced frames, drawn evenly from those that have a class, and their classes."""
         rng = np.random.default_rng(seed)

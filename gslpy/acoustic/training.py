@@ -19,7 +19,6 @@ from gslpy.acoustic.options import TrainingOptions
 from gslpy.arrays import Array
 from gslpy.compute.devices import check_device
 from gslpy.compute.threads import serial_blas
-from gslpy.errors import InputError
 
 _UPDATES_BETWEEN_CHECKS = 100  # at least: a tiny training set must not be stopped after a few updates
 _HALVINGS = 5
@@ -81,6 +80,8 @@ class _Buffer:
     ) -> Iterator[tuple[Array, Array]]:
         """One pass in random order: (batch, chunk + 2 * context, inputs) features and their targets."""
         size, steps = len(self.features), np.arange(-network.context, network.chunk + network.context)
+        if not len(self.known):
+            return
         if network.chunk == 1:
             starts = rng.permutation(self.known)
         else:
@@ -186,8 +187,6 @@ def _optimize(
 ) -> None:
     keys = sorted(key for key in train.targets if train.frames.rows[key])
     frames = sum(train.frames.rows[key] for key in keys)
-    if not frames:
-        raise InputError(f"{train.frames.name}: no frames to train on")
     network.batch *= 2 if network.chunk == 1 and frames > _MANY_FRAMES else 1
     rng = np.random.default_rng(options.seed)
     room = options.buffer_size * 2**18 // (train.frames.columns + outputs)

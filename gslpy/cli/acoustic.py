@@ -51,12 +51,7 @@ def features(data: Path, out: str, device: str, shard: str | None, **options: An
 
 
 @command()
-@click.argument("features")
-@click.argument("labels")
-@click.argument("model")
-@common.dev_option
-@common.utt2spk_option
-@common.utterances_option
+@common.training_inputs
 @click.option("--classes", type=click.IntRange(2), help="The number of classes, if there is no --phones.")
 @click.option("--soft-targets", metavar="RSPEC", help="Posteriors to learn from where there are no labels.")
 @options_from(TrainingOptions, LabelOptions, without=("phone_map", "pdf_map", "fold"))
@@ -105,10 +100,7 @@ def train(
 
 
 @command()
-@click.argument("model")
-@click.argument("features")
-@click.argument("out")
-@common.utt2spk_option
+@common.model_inputs
 @common.utterances_option
 @click.option(
     "--output",
@@ -118,7 +110,6 @@ def train(
     help="Probabilities, logits, or the last hidden layer (an embedding for --features).",
 )
 @common.device_option
-@common.shard_option
 def forward(
     model: str,
     features: str,

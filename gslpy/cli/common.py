@@ -3,6 +3,8 @@
 Commands import the library inside their bodies, so that each loads only what it needs.
 """
 
+import functools
+import shlex
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import fields
@@ -32,9 +34,6 @@ shard_option = click.option("--shard", metavar="J/N", help="Do only the J-th of 
 utterances_option = click.option(
     "--utterances", metavar="FILE", help="Use only the utterances in this file's first column."
 )
-dev_option = click.option(
-    "--dev", nargs=2, metavar="FEATURES LABELS", help="Held-out data, for stopping and for choices."
-)
 
 
 def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: tuple[str, ...] = ()) -> Decorator:
@@ -48,7 +47,7 @@ def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: t
             text += "" if spec.default is None else f"  [default: {str(spec.default).lower()}]"
             # Kaldi writes `--flag true`. A bare `--flag` means the same.
             extra: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if kind is bool else {}
-            kind = click.Choice(spec.metadata["choices"]) if spec.metadata["choices"] else kind
+            kind = click.Choice(spec.metadata["choices"], case_sensitive=False) if spec.metadata["choices"] else kind
             command = click.option(flag(spec.name), type=kind, default=None, help=text, **extra)(command)
         return command
 
@@ -56,8 +55,6 @@ def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: t
 
 
 def _apply_config(context: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> None:
-    from shlex import split
-
     for path in paths:
         from gslpy.io.text import read_config
 
@@ -70,7 +67,7 @@ def _apply_config(context: click.Context, _: click.Parameter, paths: tuple[str, 
         values = read_config(path)
         if unknown := [name for name in values if name not in known]:
             raise InputError(f"{path}: unknown option(s) for `gslpy {context.info_name}`: {', '.join(unknown)}")
-        chosen = {str(known[n].name): split(v) if known[n].nargs > 1 else v for n, v in values.items()}
+        chosen = {str(known[n].name): shlex.split(v) if known[n].nargs > 1 else v for n, v in values.items()}
         context.default_map = {**(context.default_map or {}), **chosen}
 
 
@@ -148,3 +145,22 @@ def show(summary: Mapping[str, Any], as_json: bool) -> None:
     click.echo(
         json.dumps(summary) if as_json else "\n".join(f"{name} {plain(value)}" for name, value in summary.items())
     )
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
+
+
+# What every command that trains on labelled features takes.
+training_inputs = stacked(
+    click.argument("features"),
+    click.argument("labels"),
+    click.argument("model"),
+    click.option("--dev", nargs=2, metavar="FEATURES LABELS", help="Held-out data, for stopping and for choices."),
+    utt2spk_option,
+    utterances_option,
+)
+# And every command that runs a model over features.
+model_inputs = stacked(
+    click.argument("model"), click.argument("features"), click.argument("out"), utt2spk_option, shard_option
+)

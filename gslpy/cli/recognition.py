@@ -23,12 +23,7 @@ def _named_classes(options: dict[str, Any]) -> Any:
 
 
 @command("train-gmm")
-@click.argument("features")
-@click.argument("labels")
-@click.argument("model")
-@common.dev_option
-@common.utt2spk_option
-@common.utterances_option
+@common.training_inputs
 @options_from(GmmOptions, LabelOptions, without=("pdf_map",))
 def train_gmm(
     features: str,
@@ -50,16 +45,12 @@ def train_gmm(
 
 
 @command("decode-gmm")
-@click.argument("model")
-@click.argument("features")
-@click.argument("out")
-@common.utt2spk_option
+@common.model_inputs
 @decoded_option
 @click.option(
     "--adapt", type=bool, default=None, help="Adapt the means to each speaker. By default, if trained by MAP."
 )
 @options_from(LabelOptions, only=("phones",))
-@common.shard_option
 def decode_gmm(
     model: str,
     features: str,
@@ -127,12 +118,7 @@ def align(
 
 
 @command("train-landmarks")
-@click.argument("features")
-@click.argument("labels")
-@click.argument("model")
-@common.dev_option
-@common.utt2spk_option
-@common.utterances_option
+@common.training_inputs
 @options_from(LandmarkOptions, LabelOptions, without=("pdf_map", "phone_map", "fold"))
 def train_landmarks(
     features: str,
@@ -155,11 +141,7 @@ def train_landmarks(
 
 
 @command()
-@click.argument("model")
-@click.argument("features")
-@click.argument("out")
-@common.utt2spk_option
-@common.shard_option
+@common.model_inputs
 def landmarks(model: str, features: str, out: str, utt2spk: str | None, shard: str | None) -> None:
     """Write each detector's real output at each frame."""
     from gslpy.acoustic.frames import Frames

@@ -17,18 +17,13 @@ if TYPE_CHECKING:
     from gslpy.smoothing.spans import Inputs
 
 _TIMED = ("ctm", "textgrid")
-
-
-def _inputs_options(function: Any) -> Any:
-    for add in (
-        common.device_option,
-        options_from(InputOptions, FramingOptions),
-        common.priors_option,
-        common.utt2spk_option,
-        common.features_option,
-    ):
-        function = add(function)
-    return function
+_inputs_options = common.stacked(
+    common.features_option,
+    common.utt2spk_option,
+    common.priors_option,
+    options_from(InputOptions, FramingOptions),
+    common.device_option,
+)
 
 
 def read_priors(priors: str | None) -> Any:

@@ -25,18 +25,7 @@ _FILES = (
     "train_labels",
     "train_posteriors",
 )
-_COPIED = (
-    "utt2spk",
-    "spk2utt",
-    "wav.scp",
-    "segments",
-    "text",
-    "reco2file_and_channel",
-    "utt2channel",
-    "spk2gender",
-    "stm",
-    "glm",
-)
+_COPIED = ("utt2spk", "wav.scp", "segments", "text", "reco2file_and_channel", "utt2channel", "spk2gender", "stm", "glm")
 
 
 @click.group()
@@ -72,6 +61,14 @@ def _run(name: str, words: list[Any], out: Path, options: dict[str, Any], speake
     Runner(launch, execute).run([job])
 
 
+def _copy(names: tuple[str, ...], data: Path, out: Path) -> None:
+    for name in names:
+        if (data / name).is_file():
+            content = (data / name).read_bytes()
+            (out / name).unlink(missing_ok=True)  # it may be a link to the input's own file
+            (out / name).write_bytes(content)
+
+
 def _into_data_dir(name: str, words: list[Any], data: Path, out: Path, options: dict[str, Any]) -> None:
     """Run the command for each share of the speakers. `out` becomes `data` with the results as its feats.scp."""
     from gslpy.io.datadir import group_by_speaker, write_table
@@ -83,14 +80,12 @@ def _into_data_dir(name: str, words: list[Any], data: Path, out: Path, options: 
         raise InputError(f"a step writes archives; for {options['output_type']}, call `gslpy {name}` itself")
     speakers = read_utt2spk(data / "utt2spk")
     _run(name, words, out / f"{name}.scp", options, None if options.get("span") == "all" else data / "utt2spk")
-    for table in _COPIED:
-        if (data / table).is_file():
-            (out / table).unlink(missing_ok=True)  # it may be a link to the input's own file
-            (out / table).write_bytes((data / table).read_bytes())
+    _copy(_COPIED, data, out)
     write_table(
         out / "spk2utt",
         {speaker: " ".join(sorted(keys)) for speaker, keys in group_by_speaker(speakers, speakers).items()},
     )
+    (out / "feats.scp").unlink(missing_ok=True)
     write_table(out / "feats.scp", read_table(out / f"{name}.scp"))
 
 
@@ -118,10 +113,9 @@ def make_features(data: Path, out: Path, **options: Any) -> None:
 
     _into_data_dir("features", [data], data, out, options)
     write_data_dir(out, read_data_dir(data))  # sorted, and with paths that work from anywhere
-    for name in ("phones.ctm", "ali.ark"):
-        if (data / name).is_file():
-            (out / name).unlink(missing_ok=True)
-            (out / name).write_bytes((data / name).read_bytes())
+    _copy(("phones.ctm", "ali.ark"), data, out)
+    if (data / "textgrids").is_dir() and not (out / "textgrids").exists():
+        (out / "textgrids").symlink_to((data / "textgrids").absolute())
 
 
 @_step(acoustic.train, "train", "dev", "out")

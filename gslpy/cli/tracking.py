@@ -56,12 +56,8 @@ def train_tracker(
 
 
 @command()
-@click.argument("model")
-@click.argument("features")
-@click.argument("out")
-@click.option("--utt2spk", metavar="FILE", help="The speaker of each utterance, for --shard.")
+@common.model_inputs
 @common.device_option
-@common.shard_option
 def track(model: str, features: str, out: str, utt2spk: str | None, device: str, shard: str | None) -> None:
     """Predict tracks from features."""
     from gslpy.acoustic.frames import Frames

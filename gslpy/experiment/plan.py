@@ -10,6 +10,7 @@ from gslpy.corpora.corpus import PARTS, Description
 from gslpy.errors import InputError
 from gslpy.experiment.jobs import Job, Out, flags
 from gslpy.experiment.options import STAGES, RecipeOptions
+from gslpy.io.corpus import LABEL_SOURCES
 from gslpy.io.phones import PhoneSet
 
 HELD_OUT = ("dev", "test")
@@ -35,7 +36,10 @@ class Plan:
         layout, corpus = options.layout, Path(options.corpus).absolute() if options.corpus else None
         if options.task == "prosody":
             layout = "tones" if corpus else "synthetic-tones"
-        labels = options.task not in ("tracking", "prosody") or layout != "kaldi-data"
+        # Tracking needs no labels. It takes those that are there, so that tasks can share the early stages.
+        bare = options.task == "tracking" and layout == "kaldi-data"
+        labels = not bare or any(Path(str(corpus), "train", name).exists() for name in LABEL_SOURCES)
+        self.synthetic = "synthetic" in layout
         words = flags(layout=layout, corpus=corpus, split=options.split, tier=options.tier, labels=labels)
         written = [self.manifests / name for name in ("corpus.json", "recordings.jsonl.gz", "supervisions.jsonl.gz")]
         self.add(
@@ -45,6 +49,15 @@ class Plan:
             Out(self.manifests),
             writes=(*written, self.phones_file)[: 3 + (labels and "tones" not in layout)],
         )
+
+    def check_folder(self) -> None:
+        """The recipe replaces what is in its own subfolders, so they must not be anybody else's."""
+        own = [self.exp / name for name in ("data", "features", "manifests", "align")]
+        if not (self.exp / "log" / "manifests.log").exists() and (taken := [f for f in own if f.exists()]):
+            raise InputError(f"{taken[0]} was not made by this recipe; choose an empty folder for --exp")
+        corpus = Path(self.options.corpus).resolve() if self.options.corpus else None
+        if corpus and (corpus == self.exp.resolve() or any(corpus.is_relative_to(f.resolve()) for f in own)):
+            raise InputError(f"--exp {self.exp} would write into the corpus; choose another folder")
 
     def add(self, stage: str, *words: Any, **details: Any) -> Path:
         job = Job(words, STAGES.index(stage), **details)

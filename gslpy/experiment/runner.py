@@ -69,12 +69,9 @@ class Runner:
 
     def _begin(self, job: Job) -> str:
         job.log.parent.mkdir(parents=True, exist_ok=True)
-        for leftover in (
-            finished_marker(job),
-            job.log,
-            *job.output.parent.glob(f".{glob.escape(job.output.stem)}.???.*.part"),
-        ):
+        for leftover in (finished_marker(job), *job.output.parent.glob(f".{glob.escape(job.output.stem)}.???.*.part")):
             leftover.unlink(missing_ok=True)
+        job.log.write_bytes(b"")
         log.log(logging.DEBUG if job.light else logging.INFO, "%s %s", job.argv[0], _brief(job.output))
         return job.cause()
 

@@ -31,10 +31,11 @@ def run_stage(stage: int, options: RecipeOptions, execute: Callable[[list[str]],
     check_device(options.device)
     plan, runner = Plan(options), Runner(options, execute)
     task: Task = getattr(import_module(f"gslpy.experiment.tasks.{options.task}"), options.task.capitalize())(plan)
+    plan.check_folder()
     plan.exp.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(plan.exp / LOCK, timeout=0):
-            log.info("stage %d: %s%s", stage, STAGES[stage], " (SYNTHETIC audio)" * (options.layout == "synthetic"))
+            log.info("stage %d: %s%s", stage, STAGES[stage], " (SYNTHETIC audio)" * plan.synthetic)
             if stage:
                 _require_done(plan, 1)
                 task.add_jobs()

@@ -60,10 +60,11 @@ def smoothing_grid(inputs: Inputs, fixed: Mapping[str, Any], objective: str) -> 
         "balance": (0.0, 0.5, 1.0),
     }
     usable = inputs.posteriors.columns <= MAX_PHONES and fixed.get("hmm_scale") != 0
-    return sorted(
+    grid = sorted(
         _combinations(fixed, in_time, *[with_hmm] * usable),
         key=lambda o: (o.graph_weight, o.time_weight, o.temperature),
     )
+    return list(dict.fromkeys(grid + _combinations(fixed, {})))  # the last sets its weights from each span
 
 
 def _counts(labels: Labels, keys: Any, columns: int) -> PhoneCounts:

@@ -67,10 +67,11 @@ class Archive(Mapping[str, Array]):
 
     def _open(self, name: str) -> IO[bytes]:
         stream = open_input(name)
-        if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            stream.seek(0)
-            with stream:
-                content = text.decode(stream.read()).encode()
+        head = stream.read(2**16)
+        old_mac = b"\r" in head and b"\n" not in head and b"\0" not in head
+        if old_mac or head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            with stream, located(name):
+                content = text.read_text(stream.name).encode()
             stream = spool()
             stream.write(content)
         stream.seek(0)

@@ -113,9 +113,13 @@ def read_data_dir(directory: Path, problems: Problems | None = None) -> list[Utt
 
 def visible_files(folder: Path) -> list[Path]:
     """Every file below `folder`, less hidden ones such as macOS's `._*` and `.DS_Store`."""
-    found = []
+    found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        if (real := os.path.realpath(parent)) in seen:  # links may form a loop
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = [name for name in sorted(folders) if not name.startswith(".") and name != "__MACOSX"]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found)
 

@@ -140,6 +140,8 @@ class PhoneSet:
                 raise InputError(f"{line.place}: {phone!r} is not in the phone set")
             if column != UNSCORED and mapping.setdefault(self.names[column], "".join(scored)) != "".join(scored):
                 raise InputError(f"{line.place}: {phone!r} is mapped twice")
+        if not mapping:
+            raise InputError(f"{path}: the phone map is empty")
         return mapping
 
 

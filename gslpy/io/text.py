@@ -1,5 +1,6 @@
 """The one reader of text that people edit: Kaldi's tables, label files and option files."""
 
+import contextlib
 import csv
 import logging
 import math
@@ -55,17 +56,22 @@ class Line(NamedTuple):
         return int(value)
 
 
+def _separates(mark: str, lines: list[str]) -> bool:
+    """Whether `mark` parts the cells. Keys may hold a comma too, but then white space follows them."""
+    firsts = [line.split(None, 1)[0] for line in lines]
+    alone = (first == line or first.endswith(mark) for first, line in zip(firsts, lines))
+    return all(mark in first for first in firsts) and any(alone)
+
+
 def read_lines(source: str | Path) -> Iterator[Line]:
     """The lines that hold something, without comments, and with a spreadsheet's cells joined by spaces."""
     lines = [(n, line.strip()) for n, line in enumerate(read_text(source).split("\n"), 1)]
     lines = [(n, line) for n, line in lines if line.strip(',;"\t ') and not line.startswith(("# ", ";;"))]
-    delimiter = next((mark for mark in ";," if all(mark in line.split(None, 1)[0] for _, line in lines)), "\t")
+    delimiter = next((mark for mark in ";," if _separates(mark, [line for _, line in lines])), "\t")
     for number, line in lines:
         if delimiter in line or line.startswith('"'):
-            try:
-                line = " ".join(cell.strip() for cell in next(csv.reader([line], delimiter=delimiter)))
-            except csv.Error as error:
-                raise InputError(f"{source}:{number}: {error}") from None
+            with contextlib.suppress(csv.Error):  # then the quotes are a shell command's, not a spreadsheet's
+                line = " ".join(cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, strict=True)))
         if line := line.strip():
             yield Line(f"{source}:{number}", line)
 

@@ -21,7 +21,7 @@ from gslpy.tracking.options import TrackerOptions
 from gslpy.tracking.regression import JointHmm, stack, train_joint_hmm
 
 _KIND = "tracker"
-_WINDOW, _MARGIN = 2000, 200  # frames; the smoother keeps matrices for every frame and state
+_WINDOW, _MARGIN = 1200, 100  # frames; the smoother keeps matrices for every frame and state
 _FORGETTING = (1e6, 3.0, 1.0, 0.3, 0.1, 0.0)  # from HMM regression to the full switching model
 _NETWORK_NOISE = (0.0, 0.01, 0.03, 0.1, 0.3)
 _WORTHWHILE = 1e-3  # the share of dev error that a setting must save over the simplest one

@@ -93,8 +93,8 @@ class Frames(Task):
             figure=plots.by_fraction(rows, self.metric),
             brief=True,
         )
-        yield from self._beside_the_paper()
         yield from self._gains()
+        yield from self._beside_the_paper()
         yield from self._ablation()
         if smoothed := [row for row in rows if _parts(row["system"])[1] and row["fraction"] == self.fractions[0]]:
             yield from self._close_up(max(smoothed, key=lambda row: row["dev"])["system"], self.fractions[0])
@@ -145,7 +145,7 @@ class Frames(Task):
             "Points of test accuracy over the first pass. The interval is a paired bootstrap. The p value is the "
             "paper's test of two proportions, which takes frames to be independent and so is too hopeful."
         )
-        yield Section("Gains and significance", text, table)
+        yield Section("Gains and significance", text, table, brief=True)
 
     def _ablation(self) -> Iterator[Section]:
         columns = {

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gslpy.arrays import Array, matrix_sizes
+from gslpy.errors import InputError
 from gslpy.experiment import plots
 from gslpy.experiment.evaluation import score_tracks
 from gslpy.experiment.jobs import Out, files_of, flags
@@ -30,6 +31,8 @@ class Tracking(Task):
     def __init__(self, plan: Plan):
         super().__init__(plan)
         self._given = plan.options.targets
+        if self._given and not files_of(self._given):
+            raise InputError(f"--targets {self._given}: no such file or folder; a pipe must be written to one first")
         self._kind = "mfcc" if self._given else "telephone"
         self._truth = cache(self._read_truth)
 
