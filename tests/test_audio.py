@@ -105,3 +105,9 @@ def test_pitch_follows_a_known_f0():
     features = pitch(np.concatenate([tone(150) + tone(300), np.zeros(8000, np.float32)]))
     assert features.shape == (148, 3) and features[5:90, 2].all() and not features[110:, 2].any()
     np.testing.assert_allclose(np.exp(features[5:90, 0]), 150, rtol=0.02)
+
+
+def test_most_of_a_real_utterance_is_found_voiced(data):
+    from gslpy.acoustic.pitch import pitch
+
+    assert 0.35 < pitch(Sound(str(data / "emu-ae/msajc003.wav")).read())[:, 2].mean() < 0.8

@@ -232,3 +232,8 @@ def test_a_long_speaker_is_cut_into_bounded_spans(speech, monkeypatch):
 def test_unknown_options_are_errors(speech):
     with pytest.raises(InputError, match="unknown option.*radios"):
         smooth_posteriors(speech.posteriors, radios=0.1)
+
+
+def test_smoothing_does_not_add_to_the_first_passs_confidence(speech):
+    smoothed = smooth_posteriors(speech.posteriors, hmm_scale=2)["s0-u0"]
+    assert smoothed.max(axis=1).mean() == pytest.approx(speech.posteriors["s0-u0"].max(axis=1).mean(), abs=0.01)

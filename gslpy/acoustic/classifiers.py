@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from gslpy.acoustic.frames import Examples
 from gslpy.acoustic.gaussians import Mixtures
@@ -18,7 +19,7 @@ Arrays = dict[str, Array]
 
 _MOST_FRAMES = {"gmm": 200_000, "knn": 50_000, "cart": 200_000, "svm": 25_000}
 _CHECKED_FRAMES = 10_000
-_BLOCK = 1024
+_BLOCK = 512
 
 log = logging.getLogger(__name__)
 
@@ -92,11 +93,12 @@ def _fit_svm(inputs: Array, labels: Array, classes: int, seed: int) -> Iterator[
 
 
 def _score_knn(arrays: Arrays, inputs: Array) -> Array:
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=int(arrays["k"]), algorithm="brute").fit(arrays["points"])
+    """By PyTorch, since scikit-learn's search would work in float64."""
+    points, queries = torch.from_numpy(arrays["points"]), torch.from_numpy(inputs)
+    closeness = torch.addmm(-points.square().sum(1) / 2, queries, points.T)
+    nearest = closeness.topk(int(arrays["k"]), sorted=False).indices.numpy()
     votes = np.full((len(inputs), int(arrays["classes"])), 0.05, np.float32)
-    np.add.at(votes, (np.arange(len(inputs))[:, None], arrays["labels"][search.kneighbors(inputs)[1]]), 1)
+    np.add.at(votes, (np.arange(len(inputs))[:, None], arrays["labels"][nearest]), 1)
     return np.log(votes)
 
 

@@ -82,8 +82,7 @@ class FirstPass:
             return key, softmax(scores) if output == "posteriors" and len(scores) else scores
 
         with serial_blas(), torch_threads(1):
-            ahead = 1 if self.options.first_pass == "knn" else None  # scikit-learn's search has its own threads
-            yield from progress(parallel_map(compute, keys, ahead), len(keys), "forward")
+            yield from progress(parallel_map(compute, keys), len(keys), "forward")
 
     def settings(self) -> dict[str, object]:
         return {"options": asdict(self.options), "inputs": self.inputs, "outputs": self.outputs}

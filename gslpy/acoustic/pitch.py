@@ -1,5 +1,7 @@
 """F0 features, from librosa's pYIN."""
 
+from typing import Any
+
 import librosa
 import numpy as np
 
@@ -8,8 +10,11 @@ from gslpy.arrays import Array
 from gslpy.io.audio import SAMPLE_RATE
 from gslpy.io.framing import count_frames
 
-_WINDOW = 800  # samples: three periods of the lowest F0
+_WINDOW = 640  # samples: over two periods of the lowest F0
 _RANGE = (60.0, 500.0)
+# librosa's defaults suit music. On TIMIT they call 80% of vowel frames voiced, and as few as 10% in one
+# utterance; these call 95%.
+_FOR_SPEECH: dict[str, Any] = {"beta_parameters": (2, 3), "switch_prob": 0.05, "max_transition_rate": 15}
 
 
 def pitch(samples: Array) -> Array:
@@ -27,6 +32,7 @@ def pitch(samples: Array) -> Array:
         hop_length=160,
         center=False,
         resolution=0.2,
+        **_FOR_SPEECH,
     )
     known = np.flatnonzero(voiced)
     contour = (

@@ -48,7 +48,7 @@ def by_fraction(rows: Sequence[Mapping[str, Any]], metric: str) -> Any:
     figure, (axes,) = _figure(max(4.2, 0.2 * len(systems)))
     for number, system in enumerate(systems):
         own = [row for row in rows if row["system"] == system]
-        places = np.arange(len(own)) + 0.4 * ((number + 0.5) / len(systems) - 0.5)
+        places = np.arange(len(own)) + (0.14 if len(fractions) > 1 else 0.9) * ((number + 0.5) / len(systems) - 0.5)
         colour = f"C{number % 10}"
         axes.plot(
             places,
@@ -80,7 +80,7 @@ def gains(by_name: Mapping[str, float], what: str) -> Any:
 
 @_png
 def confusion(counts: Array, names: Sequence[str]) -> Any:
-    figure, (axes,) = _figure(7, width=8)
+    figure, (axes,) = _figure(7, width=8.8)
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     figure.colorbar(
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class's frames", shrink=0.6

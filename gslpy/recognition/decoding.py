@@ -10,9 +10,10 @@ from gslpy.errors import InputError, located
 from gslpy.sequence.hmm import viterbi
 from gslpy.sequence.phone_loop import MAX_PHONES, STATES, PhoneCounts, PhoneLoop
 from gslpy.sequence.topology import chain
+from gslpy.smoothing.contrast import lost_scale
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import DecodingOptions
-from gslpy.smoothing.pipeline import Smoother, lost_scale
+from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.spans import Inputs, Span
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gslpy.arrays import Array, safe_log
+from gslpy.arrays import Array
 from gslpy.compute.devices import check_device
 from gslpy.errors import InputError
 from gslpy.sequence.phone_loop import PhoneCounts
+from gslpy.smoothing.contrast import lost_scale, restore_confidence
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import PAPER_METHODS, SmoothingOptions
 from gslpy.smoothing.spans import Inputs, Span
@@ -41,22 +42,6 @@ class Smoother:
         return smoothed
 
 
-def lost_scale(before: Array, after: Array) -> float:
-    """The factor that gives smoothed log posteriors the contrast of the first pass's.
-
-    Averaging flattens them, which a decoder would feel as a lower acoustic scale.
-    """
-    if before is after or before.shape[1] < 2:
-        return 1.0
-    rows, rivals = slice(None, None, -(-len(before) // 4096)), min(5, before.shape[1])
-
-    def contrast(posteriors: Array) -> float:
-        top = safe_log(np.sort(np.partition(posteriors[rows], -rivals, axis=1)[:, -rivals:], axis=1))
-        return float(np.median(top[:, -1] - top[:, :-1].mean(axis=1)))
-
-    return float(np.clip(contrast(before) / max(contrast(after), 1e-6), 0.5, 4))
-
-
 def smooth_table(
     inputs: Inputs, model: SmoothingModel, output_type: str = "probs", device: str = "cpu"
 ) -> Iterator[tuple[str, Array]]:
@@ -71,6 +56,8 @@ def smooth_table(
 
     def smooth(span: Span) -> list[tuple[str, Array]]:
         smoothed = Smoother(span, model.counts, device)(options)
+        if not decoder and span.seeds is None and options.method not in PAPER_METHODS:
+            smoothed = restore_confidence(span.posteriors, smoothed)
         scale, same = lost_scale(span.posteriors, smoothed) if decoder else 1.0, smoothed is span.posteriors
         return [
             (key, posteriors.convert(key, None if same else rows, output_type, scale))
