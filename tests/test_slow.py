@@ -106,16 +106,16 @@ def slurm(tmp_path_factory, monkeypatch):
 
 def test_slurm_gives_the_same_archives_and_a_killed_job_is_redone_alone(slurm, corpus):
     shutil.copytree(corpus / "dev", "data")
-    Path("data/wav.scp").write_text(  # the second speaker's job waits for as long as the file `hold` exists
+    Path("data/wav.scp").write_text(  # the second speaker's job waits for as long as `hold` exists
         re.sub(
             r"(?m)^(dev1\S+) (.*)$",
-            r"\1 while [ -e hold ]; do touch held; sleep 1; done; cat '\2' |",
+            r"\1 while [ -e hold ]; do mkdir -p held; sleep 1; done; cat '\2' |",
             Path("data/wav.scp").read_text(),
         )
     )
     step = f"'{ROOT}/steps/make_features.sh' --nj 2"
     shell(f"{step} data local")
-    Path("hold").touch()
+    Path("hold").mkdir()
     with subprocess.Popen(["bash", "-c", f"{step} --cmd slurm data out"], stderr=subprocess.PIPE, text=True) as process:
         deadline = time.monotonic() + 90
         while (
@@ -124,7 +124,7 @@ def test_slurm_gives_the_same_archives_and_a_killed_job_is_redone_alone(slurm, c
             time.sleep(0.2)
         shell("scancel --name gslpy-features")
         assert "1 of 2 job(s) failed" in process.communicate(timeout=90)[1] and process.returncode == 1
-    Path("hold").unlink()
+    Path("hold").rmdir()
     rerun = shell(f"{step} --cmd slurm data out").stderr
     assert "features.2.scp" in rerun and "features.1.scp" not in rerun
     assert_tables_close(load("out/feats.scp"), load("local/feats.scp"), atol=0)

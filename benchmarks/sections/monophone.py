@@ -74,7 +74,7 @@ def against_kaldi(bench):
         scaled = f"cat mono/lat.{part}.* | lattice-add-penalty --word-ins-penalty={setting[1]} ark:- ark:-"
         return error_rate(f"{scaled} | lattice-best-path --acoustic-scale={setting[0]} ark:- ark:-", part)
 
-    best = min(product((0.15, 0.22, 0.33, 0.5), (-1.5, 0, 1.5)), key=lambda setting: rate(setting, "dev"))
+    best = min(product((0.15, 0.22, 0.33, 0.5), (-1, 0, 1)), key=lambda setting: rate(setting, "dev"))
     count = shell("gmm-info mono/final.mdl").split()[-1]
     yield row(f"gslpy train-gmm, {gaussians:,} Gaussians", ours, f"Kaldi monophones, {int(count):,} Gaussians", theirs)
     yield note("Phone error rate on test", f"{our_rate:.2f}%", "the same", f"{rate(best, 'test'):.2f}%")

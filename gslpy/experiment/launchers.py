@@ -6,9 +6,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from gslpy.errors import InputError
 from gslpy.experiment.jobs import Job
@@ -66,6 +66,12 @@ def _kaldi(command: list[str]) -> Launcher:
     return launch
 
 
+def _is_queued(number: str) -> bool:
+    """submitit would ask `sacct`, and so wait for ever for a killed job on a cluster without accounting."""
+    answer = subprocess.run(["squeue", "--noheader", "--jobs", number], capture_output=True, text=True)
+    return "Invalid job id" not in answer.stderr if answer.returncode else bool(answer.stdout.strip())
+
+
 def _slurm(words: list[str]) -> Launcher:
     import submitit
     from submitit.core.utils import FailedJobError
@@ -81,15 +87,16 @@ def _slurm(words: list[str]) -> Launcher:
         folder = job.log.with_suffix(".slurm")
         shutil.rmtree(folder, ignore_errors=True)
         executor = submitit.SlurmExecutor(folder)
-        # With --wait, sbatch itself blocks until the job ends, so clusters without accounting work too.
-        executor.update_parameters(job_name=f"gslpy-{job.argv[0]}", additional_parameters=settings | {"wait": True})
+        executor.update_parameters(job_name=f"gslpy-{job.argv[0]}", additional_parameters=settings)
         command = ["bash", "-c", 'exec bash "$0" >"$1" 2>&1', str(_script(job, threads)), str(job.log)]
-        task: Any = submitit.helpers.CommandFunction(command, verbose=False)
         try:
-            executor.submit(task)
+            number = executor.submit(submitit.helpers.CommandFunction(command, verbose=False)).job_id
         except FailedJobError as error:
-            with open(job.log, "a") as log:
-                print(f"Slurm did not finish the job. {str(error).strip()}", file=log)
+            job.log.write_text(f"gslpy: error: Slurm refused the job: {' '.join(str(error).split())}\n")
+            return
+        pause = 0.2
+        while _is_queued(number):
+            time.sleep(pause := min(1.3 * pause, 30))
 
     return launch
 

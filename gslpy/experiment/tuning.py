@@ -23,6 +23,7 @@ from gslpy.smoothing.posteriors import Posteriors
 from gslpy.smoothing.spans import Inputs, Span
 
 _BANDWIDTH_FRAMES = 20_000
+_SCALES = (0.25, 0.33, 0.41, 0.5, 0.6, 0.72, 0.86, 1.05, 1.3, 1.6)
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def decoding_grid(
     fixed: Mapping[str, Any], scales: tuple[float, ...], powers: tuple[float, ...]
 ) -> list[DecodingOptions]:
     names = "acoustic_scale", "prior_power", "insertion_penalty"
-    settings = (dict(zip(names, values)) | dict(fixed) for values in product(scales, powers, (-1.5, 0.0, 1.5)))
+    settings = (dict(zip(names, values)) | dict(fixed) for values in product(scales, powers, (-1.0, 0.0, 1.0)))
     return list(dict.fromkeys(DecodingOptions(**setting) for setting in settings))
 
 
@@ -118,11 +119,7 @@ def tune(
     source = labels if training is None else training.labels
     counts = _counts(source, source, columns)
     decoding = {name: fixed.pop(name) for name in asdict(DecodingOptions()) if name in fixed}
-    decoders = (
-        decoding_grid(decoding, (0.25, 0.35, 0.5, 0.7, 1.0, 1.4), (0.5, 1.0))
-        if objective == "per"
-        else [DecodingOptions(**decoding)]
-    )
+    decoders = decoding_grid(decoding, _SCALES, (0.5, 1.0)) if objective == "per" else [DecodingOptions(**decoding)]
     grid = smoothing_grid(inputs, fixed, objective)
     if grid[0].method in PAPER_METHODS and grid[0].bandwidth is None:
         given = (training.posteriors, source) if training and training.posteriors else (inputs.posteriors, labels)
