@@ -15,7 +15,7 @@ fail() {
   exit 2
 }
 
-recipe='' corpus='' task='' stage=0 stop_stage=7 help=false
+recipe='' corpus='' task='' stage=0 stop_stage=7 help=false configured=false
 options=()
 while (($#)); do
   name=${1%%=*}
@@ -27,6 +27,7 @@ while (($#)); do
       name=${name#--}
       printf -v "${name//-/_}" %s "$value"
       ;;
+    --config | --layout) configured=true options+=("$1") ;;
     *) options+=("$1") ;;
   esac
   shift
@@ -47,14 +48,12 @@ fi
 command -v gslpy >/dev/null || "$here/local/install.sh"
 
 # Only a corpus that nobody asked for may be replaced.
-if [[ -z $corpus && $task != prosody && ${recipe:-timit-sample} == timit-sample && ${options[*]-} != *--config* ]]; then
-  if ! corpus=$(gslpy fetch-sample); then
-    [[ -z $recipe ]] || exit 1
-    echo "run.sh: running the SYNTHETIC recipe instead. Its figures say nothing about speech." >&2
-    recipe=synthetic
-  fi
+if [[ -z $recipe && $task == prosody ]]; then
+  recipe=prosody
+elif [[ -z $recipe$corpus ]] && ! $configured && ! gslpy fetch-sample >/dev/null; then
+  echo "run.sh: running the SYNTHETIC recipe instead. Its figures say nothing about speech." >&2
+  recipe=synthetic
 fi
-[[ $task != prosody || -n $recipe ]] || recipe=prosody
 recipe=${recipe:-timit-sample}
 
 for ((number = stage; number <= 10#$stop_stage && number < ${#stages[@]}; number++)); do

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from helpers import ROOT, accuracy, assert_tables_close, figures, load, run_recipe, shell
 
 from gslpy import InputError
@@ -23,7 +24,7 @@ def test_run_sh_falls_back_to_synthetic_only_when_nothing_was_asked_for(tmp_path
     Path("bin/gslpy").chmod(0o755)
     path = f"{tmp_path}/bin:{os.environ['PATH']}"
     for options in (
-        "--recipe timit-sample",
+        "--recipe timit",
         "--corpus nowhere",
         "--recipe=kaldi-data",
         "--recipe x",
@@ -204,3 +205,12 @@ def test_the_recipe_never_writes_over_somebody_elses_folder(run, corpus):
         with pytest.raises(InputError, match=message):
             run_recipe(run, "--corpus", "data", exp=exp)
     assert Path("data/train/wav.scp").stat().st_mtime_ns == before and not Path("data/log").exists()
+
+
+def test_tracking_takes_the_corpus_own_articulograph_files(run, corpus):
+    for sound in Path(shutil.copytree(corpus, "mine")).glob("audio/*.wav"):
+        samples = soundfile.read(sound)[0]
+        loudness = np.log(np.convolve(samples**2, np.ones(400), "same")[::32])
+        np.savetxt(sound.with_suffix(".ema"), [(n / 500, n % 300 > 5, level, 1) for n, level in enumerate(loudness)])
+    channels = run_recipe(run, "--corpus", "mine", "--task", "tracking", "--systems", "linear")["channels"]["linear"]
+    assert channels["channel_correlation"][0] > 0.9 and channels["channel_rmse"][1] < 1e-3

@@ -46,7 +46,7 @@ class RecipeOptions(LaunchOptions, CorpusOptions):
     pretrained: str = same_as(FeatureOptions, "pretrained")
     phone_map: str | None = same_as(LabelOptions, "phone_map")
     fold: str = same_as(LabelOptions, "fold")
-    targets: str | None = option(None, "For tracking: a matrix archive, or a folder of .ema files.")
+    targets: str | None = option(None, "For tracking: a matrix archive, or a folder of .ema files outside the corpus.")
     device: str = option("cpu", DEVICE_HELP)
 
     def percentages(self) -> list[float]:

@@ -33,22 +33,25 @@ class Plan:
         self.utt2spk, self.phones_file = self.everything / "utt2spk", self.manifests / "phones.txt"
         self.device = None if options.device == "cpu" else options.device
         self._jobs: dict[Path, Job] = {}
+        self.synthetic = not options.corpus and (options.layout == "synthetic" or options.task == "prosody")
+        self._add_preparation()
+
+    def _add_preparation(self) -> None:
+        options = self.options
         layout, corpus = options.layout, Path(options.corpus).absolute() if options.corpus else None
         if options.task == "prosody":
             layout = "tones" if corpus else "synthetic-tones"
+        if layout == "timit-sample" and corpus is None:
+            from gslpy.corpora.sample_download import find_sample
+
+            corpus = find_sample()
         # Tracking needs no labels. It takes those that are there, so that tasks can share the early stages.
         bare = options.task == "tracking" and layout == "kaldi-data"
         labels = not bare or any(Path(str(corpus), "train", name).exists() for name in LABEL_SOURCES)
-        self.synthetic = "synthetic" in layout
         words = flags(layout=layout, corpus=corpus, split=options.split, tier=options.tier, labels=labels)
         written = [self.manifests / name for name in ("corpus.json", "recordings.jsonl.gz", "supervisions.jsonl.gz")]
-        self.add(
-            "manifests",
-            "prepare",
-            *words,
-            Out(self.manifests),
-            writes=(*written, self.phones_file)[: 3 + (labels and "tones" not in layout)],
-        )
+        written += [self.phones_file] if labels and options.task != "prosody" else []
+        self.add("manifests", "prepare", *words, Out(self.manifests), writes=tuple(written))
 
     def check_folder(self) -> None:
         """The recipe replaces what is in its own subfolders, so they must not be anybody else's."""

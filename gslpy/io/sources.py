@@ -46,7 +46,10 @@ def read_utterances(path: Path) -> list[Utterance]:
 
 def write_entries(directory: Path, entries: Sequence[Entry]) -> None:
     """A data directory, with `phones.ctm` or `phones.text` if there are labels."""
-    write_data_dir(directory, [entry.utterance for entry in entries])
+    utterances = [entry.utterance for entry in entries]
+    if any(u.id != u.recording for u in utterances):  # older Kaldi scripts refuse an end of -1 in `segments`
+        utterances = [u._replace(end=round(u.start + entry.duration, 8)) for u, entry in zip(utterances, entries)]
+    write_data_dir(directory, utterances)
     if entries[0].phones:
         write_ctm(directory / "phones.ctm", ((entry.utterance.id, entry.phones or []) for entry in entries))
     elif entries[0].transcript:

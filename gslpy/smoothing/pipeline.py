@@ -1,6 +1,6 @@
 """Smoothing a whole table, span by span."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Smoother:
 
     def __init__(self, span: Span, counts: PhoneCounts | None = None, device: str = "cpu"):
         self._span, self._counts, self._device = span, counts, device
-        self._families: dict[bool, object] = {}
+        self._families: dict[bool, Callable[[SmoothingOptions], Array]] = {}
 
     def __call__(self, options: SmoothingOptions) -> Array:
         """The smoothed (frames, classes) posteriors; the span's own array if nothing was changed."""
@@ -33,7 +33,7 @@ class Smoother:
             self._families[paper] = (
                 PaperSmoother(span, self._device) if paper else AcousticSmoother(span, self._counts, self._device)
             )
-        smoothed: Array = self._families[paper](options)  # type: ignore[operator]
+        smoothed = self._families[paper](options)
         if options.strength < 1:
             smoothed = options.strength * smoothed + (1 - options.strength) * span.posteriors
         if span.seeds is not None:

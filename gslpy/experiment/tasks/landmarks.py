@@ -9,6 +9,7 @@ import numpy as np
 
 from gslpy.acoustic.frames import Examples, Frames
 from gslpy.arrays import Array
+from gslpy.errors import located
 from gslpy.experiment.jobs import Out, flags
 from gslpy.experiment.plan import Condition, Plan
 from gslpy.experiment.report import Section
@@ -23,7 +24,8 @@ _TUTORIAL = dict(zip(detector_rules("landmark"), (92.1, 91.6, 79.7, 81.1, 86.4, 
 
 
 def train_detectors(plan: Plan, condition: Condition, kind: str) -> Path:
-    manner_classes(plan.phones.names)  # refuses an unknown phone before any job has run
+    with located("the landmark and manner systems (--systems can leave them out)"):
+        manner_classes(plan.phones.names)  # refuses an unknown phone before any model is trained
     fold, out = condition.fold, Out(plan.folder(condition) / kind / "model.npz")
     words = flags(
         detectors=kind,

@@ -14,6 +14,7 @@ from gslpy.experiment.plan import Condition, Plan
 from gslpy.experiment.report import Section
 from gslpy.experiment.tasks.base import Task, change_cell
 from gslpy.io.archive import Archive
+from gslpy.io.intervals import find_label_files
 from gslpy.io.options import FramingOptions
 from gslpy.io.tracks import read_targets
 from gslpy.scoring.significance import Tally
@@ -30,7 +31,9 @@ class Tracking(Task):
 
     def __init__(self, plan: Plan):
         super().__init__(plan)
-        self._given = plan.options.targets
+        corpus = plan.options.corpus
+        articulatory = corpus and find_label_files(Path(corpus), (".ema",))
+        self._given = plan.options.targets or (corpus if articulatory else None)
         if self._given and not files_of(self._given):
             raise InputError(f"--targets {self._given}: no such file or folder; a pipe must be written to one first")
         self._kind = "mfcc" if self._given else "telephone"
