@@ -27,7 +27,7 @@ def recipe(options, exp="exp"):
 def test_the_paper_and_the_improved_smoothing_on_the_timit_sample(data):
     results = recipe(f"--corpus '{data}/timit-sample'")
     full = figures(results)
-    assert full["mlp"] >= 57 and full["mad"] >= full["mlp"] + 0.8 and full["mlp+tuned"] >= full["mlp"] + 2.5
+    assert full["mlp"] >= 57 and full["mad"] >= full["mlp"] + 0.8 and full["mlp+tuned"] >= full["mlp"] + 3
     assert all(figures(results, fraction=n)["mad"] >= figures(results, fraction=n)["mlp"] - 0.3 for n in (10, 30, 50))
     assert figures(recipe(f"--corpus '{data}/timit-sample' --task landmarks --systems landmark"))["landmark"] >= 84
 

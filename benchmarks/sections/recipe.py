@@ -11,10 +11,11 @@ def stages(bench):
         f"--task {task}": ["--task", task, *(["--corpus", bench.timit] if task != "prosody" else [])] for task in TASKS
     }
     runs["LibriSpeech, --fractions 10"] = ["--recipe", "kaldi-data", "--corpus", bench.librispeech, "--fractions", 10]
-    for name, options in runs.items():
-        shutil.rmtree("timed", ignore_errors=True)
+    for number, (name, options) in enumerate(runs.items()):
+        options += ["--exp", f"timed{number}"]
+        shutil.rmtree(options[-1], ignore_errors=True)
         times = [
-            seconds(lambda n=n, o=options: bench.run_recipe(*o, "--exp", "timed", "--stage", n, "--stop-stage", n), 1)
+            seconds(lambda n=n, o=options: bench.run_recipe(*o, "--stage", n, "--stop-stage", n), 1)
             for n in range(len(STAGES))
         ]
         parts = ", ".join(f"{stage} {time:.0f}" for stage, time in zip(STAGES, times))
