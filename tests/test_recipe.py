@@ -127,11 +127,13 @@ def test_a_corpus_without_times_is_aligned_first(run, corpus):
 def test_the_tracking_task_needs_no_labels(run, corpus):
     mine = shutil.copytree(corpus, "mine", ignore=shutil.ignore_patterns("*.ctm"))
     results = run_recipe(run, "--corpus", mine, "--task", "tracking", "--epochs", 2)
-    spread = np.concatenate(list(load("exp/features/high-band.scp").values())).std(axis=0).mean()
-    assert (
-        len(figures(results)) == 6
-        and max(figures(results)[name] for name in ("linear", "switching-kalman")) < spread / 2
-    )
+    targets, design, truth = load("exp/features/high-band.scp"), {}, {}
+    for part in ("train", "test"):
+        features = load(f"exp/data/{part}/telephone.scp")
+        design[part] = np.pad(np.concatenate(list(features.values())), ((0, 0), (0, 1)), constant_values=1)
+        truth[part] = np.concatenate([targets[key] for key in features])
+    errors = design["test"] @ np.linalg.lstsq(design["train"], truth["train"])[0] - truth["test"]
+    assert len(figures(results)) == 6 and figures(results)["linear"] == pytest.approx(np.sqrt(np.mean(errors**2)), 1e-3)
     assert (
         len(results["channels"]["linear"]["channel_correlation"])
         == load("exp/features/high-band.scp")["dev0-0"].shape[1]
