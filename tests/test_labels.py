@@ -189,3 +189,9 @@ def test_case_matters_only_in_an_alphabet_that_uses_both():
     assert sampa.columns(["S", "s"]).tolist() == [1, 3]
     with pytest.raises(InputError, match="'N'"):
         sampa.columns(["N"])
+
+
+@pytest.mark.parametrize("name", ["a.ctm", "ali.txt"])
+def test_labels_may_come_through_a_pipe(name):
+    Path(name).write_text(FORMS[name])
+    assert labels_of(f"cat {name} |") == EXPECTED

@@ -2,7 +2,9 @@
 
 import logging
 import re
+import weakref
 from collections.abc import Container, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,8 @@ from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
 from gslpy.io.text import decode, read_table
 
+# Decimal times, a phone's name or a spreadsheet's separators tell a CTM from an archive in text.
+_TIMED = re.compile(r"(?m)^\S+[ \t].*\d[.,]\d|^\S+([ \t]+\S+){3}[ \t]+[^\W\d]|^\S+[,;]\S+[,;]")
 _TRANSITION_IDS = "if these are Kaldi's transition ids, convert them with `ali-to-pdf` or `ali-to-phones --per-frame`"
 
 log = logging.getLogger(__name__)
@@ -100,15 +104,15 @@ def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> 
         return {key: read_intervals(path, tier) for key, path in files.items() if keys is None or key in keys}
     if parse_specifier(source).ark != source:
         return Archive(source, integers=True)
-    if not Path(source).is_file():
-        return Archive(source, integers=True)
-    with open_input(source) as stream:
-        head = stream.read(4096)
-    # Times and phone names tell a CTM from an archive in text.
-    timed = b" \0B" not in head and re.search(
-        r"(?m)^\S+[ \t].*\d[.,]\d|^\S+([ \t]+\S+){3}[ \t]+[^\W\d]|^\S+[,;]", decode(head)
-    )
-    return read_ctm(source) if timed else Archive(source, integers=True)
+    with ExitStack() as stack:
+        stream = stack.enter_context(open_input(source))  # once, since it may be a pipe
+        head, readable = stream.read(4096), source if Path(source).is_file() else stream.name
+        if b" \0B" not in head and _TIMED.search(decode(head)):
+            return read_ctm(readable)
+        archive = Archive(readable, integers=True)
+        archive.name = source
+        weakref.finalize(archive, stack.pop_all().close)  # a pipe's copy lasts as long as it is open
+        return archive
 
 
 def read_labels(
