@@ -1,6 +1,6 @@
 """Checks and shapes that every entry point shares, for NumPy arrays and torch tensors alike."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,14 @@ def safe_log(probabilities: Array) -> Array:
 def offsets_of(lengths: Any) -> Array:
     """Where each utterance starts once all are stacked, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def even_groups(keys: Sequence[str], rows: Mapping[str, int], room: int) -> list[list[str]]:
+    """`keys` in consecutive groups with about equal numbers of rows, none much above `room`."""
+    ends = np.cumsum([rows[key] for key in keys])
+    count = max(1, -(-int(ends[-1]) // room))
+    group = np.maximum(ends - 1, 0) * count // max(ends[-1], 1)
+    return [[keys[i] for i in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
 
 
 def runs(labels: Array) -> tuple[Array, Array]:

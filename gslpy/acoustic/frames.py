@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gslpy.arrays import Array, LazyTable, Moments, Table, matrix_of, matrix_sizes, name_of, splice
+from gslpy.arrays import Array, LazyTable, Moments, Table, even_groups, matrix_of, matrix_sizes, name_of, splice
 from gslpy.errors import InputError, require_keys
 
 
@@ -36,11 +36,7 @@ class Frames(LazyTable):
         return np.mean([m.deviation for _, m in sorted(self._moments.items()) if m.count], axis=0)
 
     def buffers(self, keys: Sequence[str], frames: int) -> list[list[str]]:
-        """`keys` in consecutive groups of about equal size, none much above `frames`."""
-        ends = np.cumsum([self.rows[key] for key in keys])
-        count = max(1, -(-int(ends[-1]) // frames))
-        group = np.maximum(ends - 1, 0) * count // max(ends[-1], 1)
-        return [[keys[i] for i in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
+        return even_groups(keys, self.rows, frames)
 
 
 class Examples(NamedTuple):

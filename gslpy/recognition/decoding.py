@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gslpy.arrays import Array, safe_log
+from gslpy.arrays import Array, runs, safe_log
 from gslpy.errors import InputError, located
 from gslpy.sequence.hmm import viterbi
 from gslpy.sequence.phone_loop import MAX_PHONES, STATES, PhoneCounts, PhoneLoop
@@ -43,9 +43,8 @@ def align(loop: PhoneLoop, scores: Array, transcript: Array, silence: int = -1) 
     hmm = chain(loop.stay.ravel()[states], states // length if tied else states)
     hmm.initial[before * length] = 1
     hmm.final[-1 - after * length] = 1 - hmm.stay[-1 - after * length]
-    positions = viterbi(hmm, scores).states // length
-    starts = np.flatnonzero(np.diff(positions, prepend=-1))
-    return Segments(phones[positions[starts]], np.append(starts, len(scores)))
+    positions, bounds = runs(viterbi(hmm, scores).states // length)
+    return Segments(phones[positions], bounds)
 
 
 def phone_loop(counts: PhoneCounts | None, step: int) -> PhoneLoop:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gslpy.arrays import Array, Table, matrix_of, matrix_sizes, name_of, offsets_of
+from gslpy.arrays import Array, Table, even_groups, matrix_of, matrix_sizes, name_of, offsets_of
 from gslpy.compute.threads import parallel_map, serial_blas, thread_count
 from gslpy.errors import InputError, located, require_keys
 from gslpy.io.datadir import group_by_speaker
@@ -43,9 +43,9 @@ class Inputs:
         features: Table | None = None,
         utt2spk: Mapping[str, str] | None = None,
         framing: FramingOptions | None = None,
-        seeds: Mapping[str, Array] | None = None,
     ):
-        self.posteriors, self.features, self.utt2spk, self.seeds = posteriors, features, utt2spk, seeds
+        self.posteriors, self.features, self.utt2spk = posteriors, features, utt2spk
+        self.seeds: Mapping[str, Array] | None = None  # set afterwards, since labels are fitted to these rows
         self.framing, self._width = framing or FramingOptions(), posteriors.columns
         if utt2spk is not None:
             require_keys(posteriors, utt2spk, name_of(utt2spk, "utt2spk"))
@@ -70,12 +70,9 @@ class Inputs:
         if extent == "speaker" and self.utt2spk is None:
             raise InputError("--span speaker needs --utt2spk")
         speakers = self.utt2spk if extent == "speaker" and self.utt2spk else dict.fromkeys(keys, "")
-        room, groups = min(SPAN_FRAMES, SPAN_VALUES // max(self._width, 1)), []
-        for members in map(sorted, group_by_speaker(keys, speakers).values()):
-            ends = np.cumsum([rows[key] for key in members])
-            parts = (ends - 1) * -(-ends[-1] // room) // ends[-1]
-            groups += [[members[i] for i in np.flatnonzero(parts == part)] for part in sorted(set(parts))]
-        return groups
+        room = min(SPAN_FRAMES, SPAN_VALUES // max(self._width, 1))
+        by_speaker = group_by_speaker(keys, speakers).values()
+        return [group for members in by_speaker for group in even_groups(sorted(members), rows, room)]
 
     def load(self, keys: list[str]) -> Span:
         rows, features, seeds = self.posteriors.rows, None, None
