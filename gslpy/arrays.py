@@ -118,10 +118,21 @@ def offsets_of(lengths: Any) -> Array:
 
 def even_groups(keys: Sequence[str], rows: Mapping[str, int], room: int) -> list[list[str]]:
     """`keys` in consecutive groups with about equal numbers of rows, none much above `room`."""
+    if not keys:
+        return []
     ends = np.cumsum([rows[key] for key in keys])
     count = max(1, -(-int(ends[-1]) // room))
     group = np.maximum(ends - 1, 0) * count // max(ends[-1], 1)
     return [[keys[i] for i in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
+
+
+def in_pieces(compute: Callable[[int, int], Array], frames: int, size: int, overlap: int) -> Array:
+    """The rows of a long utterance, `size` at a time. `compute(start, end)` sees `overlap` more on either side."""
+    pieces = []
+    for first in range(0, frames, size):
+        start = max(0, first - overlap)
+        pieces.append(compute(start, min(frames, first + size + overlap))[first - start :][:size])
+    return np.concatenate(pieces)
 
 
 def runs(labels: Array) -> tuple[Array, Array]:

@@ -106,16 +106,21 @@ def test_the_sample_is_downloaded_checked_and_kept(bare_machine):
     assert sizes(read_sample(folder), "fold0") == [80, 16, 32]
 
 
-def test_a_copy_on_the_machine_comes_first_and_conda_second(bare_machine, monkeypatch):
+def test_a_copy_on_the_machine_comes_first_then_the_download_and_conda_last(bare_machine):
     script = (
-        '#!/bin/sh\nPATH=/usr/bin:/bin\nmkdir -p "$6/lib/nltk_data/corpora" && cp -r timit "$6/lib/nltk_data/corpora"\n'
+        '#!/bin/sh\nPATH=/usr/bin:/bin\n: >conda-ran\n'
+        'mkdir -p "$6/lib/nltk_data/corpora" && cp -r timit "$6/lib/nltk_data/corpora"\n'
     )
     Path("home/mamba").write_text(script)
     Path("home/mamba").chmod(0o755)
+    digest = hashlib.sha256(Path(shutil.make_archive("timit", "zip", ".", "timit")).read_bytes()).hexdigest()
     shutil.copytree("timit", "home/nltk_data/corpora/timit")
-    assert sample_download.find_sample(bare_machine) == Path("home/nltk_data/corpora/timit").absolute()
+    assert sample_download.find_sample(bare_machine, digest) == Path("home/nltk_data/corpora/timit").absolute()
     shutil.rmtree("home/nltk_data")
-    assert sample_download.find_sample(bare_machine).name == "timit-sample"
+    shutil.rmtree(sample_download.find_sample(bare_machine, digest))
+    assert not Path("conda-ran").exists()
+    Path("timit.zip").unlink()
+    assert sample_download.find_sample(bare_machine, digest).name == "timit-sample" and Path("conda-ran").exists()
 
 
 @pytest.fixture

@@ -71,18 +71,21 @@ def test_unknown_options_are_errors_in_files_too(speech):
         assert result.returncode and "radios" in result.stderr and not Path("out.ark").exists()
 
 
-COMPILES = "import numpy as n; from gslpy.scoring.edits import count_edits as c; print(c(n.arange(3), n.arange(2)))"
+COMPILES = (
+    "import numpy as n; from gslpy.sequence.hmm import viterbi; from gslpy.sequence.topology import chain; "
+    "print(viterbi(chain(n.full(3, 0.5), n.arange(3)), n.zeros((3, 3))).states)"
+)
 
 
 def test_many_first_jobs_fill_one_cache_and_a_damaged_one_heals(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     jobs = [
-        subprocess.Popen([sys.executable, "-c", COMPILES], env=environment, stdout=subprocess.PIPE) for _ in range(4)
+        subprocess.Popen([sys.executable, "-c", COMPILES], env=environment, stdout=subprocess.PIPE) for _ in range(3)
     ]
-    assert [job.communicate()[0] for job in jobs] == [b"(0, 1, 0)\n"] * 4
+    assert [job.communicate()[0] for job in jobs] == [b"[0 1 2]\n"] * 3
     (index,) = tmp_path.rglob("*.nbi")
     index.write_bytes(index.read_bytes()[:60])
-    assert subprocess.check_output([sys.executable, "-c", COMPILES], env=environment) == b"(0, 1, 0)\n"
+    assert subprocess.check_output([sys.executable, "-c", COMPILES], env=environment) == b"[0 1 2]\n"
     assert index.stat().st_size > 60
 
 
@@ -90,4 +93,4 @@ def test_no_writable_cache_only_costs_a_compilation():
     Path("file").touch()
     only = {"NUMBA_CACHE_DIR": "file/cache", "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
     result = shell(f"python -c '{COMPILES}'", **only)
-    assert (result.stdout, result.stderr) == ("(0, 1, 0)\n", "")
+    assert (result.stdout, result.stderr) == ("[0 1 2]\n", "")

@@ -4,11 +4,12 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.optim.adamw import adamw
 
@@ -16,7 +17,7 @@ from gslpy.acoustic.augment import SPEED_RANGE, Augmenter
 from gslpy.acoustic.frames import Examples
 from gslpy.acoustic.networks import FrameModel, build_network
 from gslpy.acoustic.options import TrainingOptions
-from gslpy.arrays import Array
+from gslpy.arrays import Array, in_pieces
 from gslpy.compute.devices import check_device
 from gslpy.compute.threads import serial_blas
 
@@ -38,24 +39,22 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _fast_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """bfloat16 products where the hardware has them. Weights and inference stay float32."""
-    native = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+def _has_bfloat16(device: torch.device) -> bool:
+    """Training multiplies in bfloat16 where the hardware can. Weights and inference stay float32."""
+    return bool(torch.cuda.is_bf16_supported() if device.type == "cuda" else get_host_cpu_features().get("avx512bf16"))
 
 
 def run_network(network: FrameModel, features: Array, hidden: bool = False) -> Array:
     """The outputs, or the last hidden layer, for one utterance of at least one frame."""
     device = next(iter(network.state_dict().values())).device
     padded = np.pad(features, ((network.context,) * 2, (0, 0)), mode="edge")
-    pieces = []
+
+    def compute(start: int, end: int) -> Array:
+        piece = torch.from_numpy(padded[start : end + 2 * network.context]).to(device)
+        return np.asarray((network.hidden if hidden else network)(piece[None])[0].float().cpu())
+
     with torch.inference_mode():
-        for first in range(0, len(features), _PIECE):
-            start = max(0, first - _OVERLAP)
-            piece = torch.from_numpy(padded[start : first + _PIECE + _OVERLAP + 2 * network.context])
-            output = (network.hidden if hidden else network)(piece.to(device)[None])
-            pieces.append(output[0, first - start : first - start + _PIECE].float().cpu().numpy())
-    return np.concatenate(pieces)
+        return in_pieces(compute, len(features), _PIECE, _OVERLAP)
 
 
 class _Buffer:
@@ -204,11 +203,12 @@ def _optimize(
     plateau = options.first_pass == "mlp" and dev is not None
     interval = max(per_epoch if plateau else total // 8, _UPDATES_BETWEEN_CHECKS)
     optimizer = _AdamW(network)
+    bfloat16 = _has_bfloat16(device)
     score = None if dev is None else _dev_scorer(dev, network, outputs, classify, room)
     best, best_weights, halvings = -math.inf, None, 0
     for update, (features, targets) in zip(range(1, total + 1), batches()):
         cosine = min(10 * update / total, 0.5 + 0.5 * math.cos(math.pi * (update - 1) / total))
-        with _fast_precision(device):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
             predicted = network(torch.from_numpy(features).to(device))
         _loss(predicted, torch.from_numpy(targets).to(device), options.loss, classify).backward()
         if options.first_pass == "rnn":

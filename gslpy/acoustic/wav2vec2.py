@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gslpy.arrays import Array
+from gslpy.arrays import Array, in_pieces
 from gslpy.compute.devices import check_device
 from gslpy.errors import InputError
 
@@ -37,11 +37,12 @@ class Wav2Vec2:
     def __call__(self, samples: Array) -> Array:
         """The model's frames are 20 ms apart, so a second pass, 10 ms later, fills the odd rows."""
         frames = max(0, 1 + (len(samples) - _WINDOW) // _SHIFT)
-        result = np.empty((frames, self._model.config.hidden_size), np.float32)
-        for first in range(0, frames, _PIECE):
-            start, end = max(0, first - _OVERLAP), min(frames, first + _PIECE + _OVERLAP)
-            for phase in range(min(2, end - first)):
-                states = self._states(samples[(start + phase) * _SHIFT : (end - 1) * _SHIFT + _WINDOW])
-                rows = result[first + phase : first + _PIECE : 2]
-                rows[:] = states[(first - start) // 2 :][: len(rows)]
-        return result
+        width = self._model.config.hidden_size
+
+        def compute(start: int, end: int) -> Array:
+            rows = np.empty((end - start, width), np.float32)
+            for phase in range(min(2, end - start)):
+                rows[phase::2] = self._states(samples[(start + phase) * _SHIFT : (end - 1) * _SHIFT + _WINDOW])
+            return rows
+
+        return in_pieces(compute, frames, _PIECE, _OVERLAP) if frames else np.zeros((0, width), np.float32)

@@ -2,55 +2,49 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
 from typing import Any
 
-from numba.core import decorators
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+import numba
 
-_compile: Any = decorators.njit
+from gslpy.locks import locked
+
+_compile: Any = numba.njit
 # Reassociation lets loops vectorise. Infinities keep their meaning, which `fastmath=True` would not promise.
-_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_SETTINGS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
-class _SharedCache(FunctionCache):
-    """A cache that many jobs may fill at once, and whose failure only costs a compilation."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+def _load_or_compile(cached: Any, arguments: tuple[Any, ...]) -> None:
+    """Unlocked, two jobs on different processors can claim one file of the cache, and then run each other's code."""
+    signature = tuple(map(numba.typeof, arguments))
+    with locked(os.path.join(cached.stats.cache_path, "gslpy.lock")):
         try:
-            # Numba would first import its whole compiler, a fifth of a second. Machine code needs only the runtime.
-            rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
-        except Exception:  # unreadable or half-written, which shows as almost any error
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        from filelock import FileLock
-
-        try:
-            self._impl.locator.ensure_cache_path()
-            # Unlocked, two jobs can claim one file number for different signatures or processors.
-            with FileLock(os.path.join(self.cache_path, "gslpy.lock"), timeout=10):
-                if self.load_overload(sig, data.target_context) is None:
-                    try:
-                        super().save_overload(sig, data)
-                    except Exception:  # a damaged index: start it afresh
-                        self.flush()
-                        super().save_overload(sig, data)
-        except (OSError, NotImplementedError):  # a full disk, or a file system without locks
-            pass
+            cached.compile(signature)
+        except Exception:  # a half-written cache shows as almost any error
+            cached.recompile()  # empties it
+            cached.compile(signature)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use. The result runs without the GIL."""
-    compiled = _compile(function, nogil=True, fastmath=_MATH, error_model="numpy")
-    try:  # noqa: SIM105
-        compiled._cache = _SharedCache(function)
-    except RuntimeError:  # no writable folder: each process compiles for itself
-        pass
-    return compiled
+    """Compile on first use. The result runs without the GIL, and a cache that fails only costs a compilation."""
+    compiled = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            ready = _compile(function, nogil=True, **_SETTINGS)
+            with suppress(RuntimeError, OSError):  # no writable folder, or a full disk
+                cached = _compile(function, nogil=True, cache=True, **_SETTINGS)
+                _load_or_compile(cached, arguments)
+                ready = cached
+            compiled = ready
+        return compiled(*arguments)
+
+    return call
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return _compile(function, fastmath=_MATH, error_model="numpy", no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, forceinline=True, **_SETTINGS)

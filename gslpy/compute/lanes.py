@@ -10,8 +10,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import models, overload, register_model
 
 from gslpy.compute.layout import LANES
@@ -86,7 +84,7 @@ def _operation(result: Any, count: int, build: Callable[..., Any]) -> Any:
 
 def _fused(builder: Any, *args: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32"), args)
+    return builder.call(builder.module.declare_intrinsic(f"llvm.fmuladd.v{LANES}f32", fnty=kind), args)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -131,7 +129,12 @@ logarithm = _operation(_lanes, 1, _logarithm)
 total = _operation(types.float32, 1, _fold(ir.IRBuilder.fadd))
 largest = _operation(types.float32, 1, _fold(_larger))
 greater_bits = _operation(types.int64, 2, _greater_bits)  # bit i is set where a > b in lane i
-first_bit: Any = trailing_zeros
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 def _arithmetic(symbol: Any, build: Callable[..., Any]) -> None:

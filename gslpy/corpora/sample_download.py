@@ -1,4 +1,4 @@
-"""Getting the TIMIT sample: from this machine, from conda-forge, or by a checksummed download."""
+"""Getting the TIMIT sample: from this machine, by a checksummed download, or from conda-forge."""
 
 import logging
 import os
@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pooch
-from filelock import FileLock
 
 from gslpy.corpora.timit import is_sample
 from gslpy.errors import InputError
+from gslpy.locks import locked
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/timit.zip"
 SHA256 = "666c6650fb054001e2e1d9aa9b1889fc46629a0081ced7049686c2a598326668"
@@ -32,6 +32,12 @@ def _nltk_folders() -> list[Path]:
 def _copies(scratch: Path, url: str, sha256: str) -> Iterator[Path]:
     """Folders or zip files that may hold the sample, each fetched only if those before it did not serve."""
     yield from (folder / "corpora" / "timit.zip" for folder in _nltk_folders())
+    log.info("downloading %s", url)
+    pooch.get_logger().setLevel(logging.ERROR)
+    try:
+        yield Path(pooch.retrieve(url, f"sha256:{sha256}", "timit.zip", scratch))
+    except (OSError, ValueError) as error:
+        log.warning("the download failed: %s", str(error)[:200])
     for tool in filter(shutil.which, ("micromamba", "mamba", "conda")):
         log.info("fetching NLTK's data from conda-forge with %s (about 500 MB, once)", tool)
         command = [tool, "create", "-y", "-q", "--no-deps", "-p", str(scratch / tool)]
@@ -47,12 +53,6 @@ def _copies(scratch: Path, url: str, sha256: str) -> Iterator[Path]:
         except (OSError, subprocess.SubprocessError):
             log.warning("%s could not install nltk_data", tool)
         yield from scratch.glob(f"{tool}/**/nltk_data/corpora/timit*")
-    log.info("downloading %s", url)
-    pooch.get_logger().setLevel(logging.ERROR)
-    try:
-        yield Path(pooch.retrieve(url, f"sha256:{sha256}", "timit.zip", scratch))
-    except (OSError, ValueError) as error:
-        log.warning("the download failed: %s", str(error)[:200])
 
 
 def find_sample(url: str = URL, sha256: str = SHA256) -> Path:
@@ -63,7 +63,7 @@ def find_sample(url: str = URL, sha256: str = SHA256) -> Path:
         if is_sample(folder):
             return folder.absolute()
     cache.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{cache}.lock"), tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
+    with locked(f"{cache}.lock"), tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
         for copy in () if is_sample(cache) else _copies(Path(scratch), url, sha256):
             if zipfile.is_zipfile(copy):
                 shutil.unpack_archive(copy, Path(scratch, "unpacked"), "zip")

@@ -11,7 +11,7 @@ import numpy as np
 
 from gslpy.acoustic.frames import Examples, Frames
 from gslpy.acoustic.options import TrainingOptions
-from gslpy.arrays import Array, LazyTable, Moments
+from gslpy.arrays import Array, LazyTable, Moments, in_pieces
 from gslpy.compute.threads import parallel_map, serial_blas
 from gslpy.errors import InputError
 from gslpy.io.model_file import read_model, write_model
@@ -27,15 +27,6 @@ _NETWORK_NOISE = (0.0, 0.01, 0.03, 0.1, 0.3)
 _WORTHWHILE = 1e-3  # the share of dev error that a setting must save over the simplest one
 
 log = logging.getLogger(__name__)
-
-
-def _in_windows(model: SwitchingModel, observations: Array) -> Array:
-    pieces = []
-    for first in range(0, len(observations), _WINDOW):
-        start = max(0, first - _MARGIN)
-        means = kalman_smooth(model, observations[start : first + _WINDOW + _MARGIN]).means
-        pieces.append(means[first - start :][:_WINDOW])
-    return np.concatenate(pieces)
 
 
 def noisy_reading(motion: JointHmm, noise: float) -> SwitchingModel:
@@ -82,8 +73,13 @@ class Tracker:
     def _finish(self, observations: Array) -> Array:
         if not len(observations):
             return np.zeros((0, len(self.scales["target_mean"])))
-        if self._smoother is not None:
-            return _in_windows(self._smoother, observations)
+        if (smoother := self._smoother) is not None:
+            return in_pieces(
+                lambda start, end: kalman_smooth(smoother, observations[start:end]).means,
+                len(observations),
+                _WINDOW,
+                _MARGIN,
+            )
         return observations if self.network is not None or self.joint is None else self.joint.predict(observations)
 
     def predict(self, frames: Frames) -> Iterator[tuple[str, Array]]:
