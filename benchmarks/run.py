@@ -8,10 +8,9 @@ import os
 from pathlib import Path
 
 import click
+from gslpy.experiment.report import markdown_table
 from sections import accuracy, acoustic, graphs, machine, monophone, recipe, scale, sequences, smoothing
 from sections.bench import Bench
-
-from gslpy.experiment.report import markdown_table
 
 SECTIONS = {
     "machine": machine.limits,

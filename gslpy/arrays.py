@@ -1,6 +1,7 @@
 """Checks and shapes that every entry point shares, for NumPy arrays and torch tensors alike."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from gslpy.limits import check_shape
 
 Array = NDArray[Any]
 Table = Mapping[str, Any]  # arrays or tensors by utterance: a dict or an open archive
+TableSource = Table | str | Path  # or a Kaldi specifier that names one
 
-FRAME_SHIFT = 0.01
-FRAME_LENGTH = 0.025
 TINY = 1e-30  # the floor under a probability whose logarithm is needed
 
 
@@ -61,7 +61,7 @@ def as_matrix(values: Any) -> Array:
 
 def name_of(table: object, role: str) -> str:
     """What to call a table in a message: its file, or else its role."""
-    return str(getattr(table, "name", role))
+    return str(table if isinstance(table, str | Path) else getattr(table, "name", role))
 
 
 def matrix_of(table: Table, key: str, role: str) -> Array:
@@ -155,6 +155,12 @@ class Moments:
         self.count = 0
         self._sum: Any = 0.0
         self._squares: Any = 0.0
+
+    @classmethod
+    def of(cls, features: Array) -> "Moments":
+        moments = cls()
+        moments.add(features)
+        return moments
 
     def add(self, features: Array) -> None:
         if len(features):

@@ -6,6 +6,7 @@ MAX_COLUMNS = 65_536
 MAX_FRAMES = 2_000_000  # in one utterance: five and a half hours
 MAX_VALUES = 2**29  # in one utterance: 2 GiB of float32
 MAX_EDGES = 100_000_000  # in one graph
+MAX_LOOP = 1024  # columns of a phone HMM, whose cost a frame is their square
 MAX_TRELLIS = 2**29  # frames times HMM states, in one utterance
 
 _SPLIT = "cut the recording into shorter utterances with a `segments` file"
@@ -30,6 +31,14 @@ def check_edges(edges: int) -> None:
     if edges > MAX_EDGES:
         raise InputError(
             f"the graph would exceed the limit of {MAX_EDGES:,} edges; lower --radius, or give a small --neighbors"
+        )
+
+
+def check_loop(columns: int) -> None:
+    if columns > MAX_LOOP:
+        raise InputError(
+            f"{columns:,} columns exceed a phone HMM's limit of {MAX_LOOP:,}; "
+            "if they are tied states, give --units states and leave time to your decoder"
         )
 
 

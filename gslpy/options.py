@@ -1,6 +1,7 @@
 """Options are declared once, as dataclass fields. Flags and configuration keys derive from them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
@@ -8,10 +9,19 @@ from gslpy.errors import InputError
 
 
 def option(
-    default: Any, help: str, *, low: float = -math.inf, high: float = math.inf, choices: tuple[str, ...] = ()
+    default: Any,
+    help: str,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    choices: tuple[str, ...] = (),
+    file: bool = False,
 ) -> Any:
-    """A field with its help text and its range. A default of None means "set from the data"."""
-    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+    """A field with its help text and its range. A default of None means "set from the data".
+
+    With `file`, the value names an input, which a step watches for changes.
+    """
+    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices, "file": file})
 
 
 def same_as(options: Any, name: str) -> Any:
@@ -24,15 +34,21 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{flag(name)} is {value!r}; choose from {', '.join(choices)}")
+
+
 @dataclass(frozen=True)
 class Options:
     def __post_init__(self) -> None:
         for spec in fields(self):
-            value, rule = getattr(self, spec.name), spec.metadata
+            value = getattr(self, spec.name)
+            rule = spec.metadata
             if value is None:
                 continue
-            if rule["choices"] and value not in rule["choices"]:
-                raise InputError(f"{flag(spec.name)} is {value!r}; choose from {', '.join(rule['choices'])}")
+            if rule["choices"]:
+                check_choice(spec.name, value, rule["choices"])
             if isinstance(value, int | float) and not (math.isfinite(value) and rule["low"] <= value <= rule["high"]):
                 raise InputError(
                     f"{flag(spec.name)} is {value}; it must lie between {rule['low']:g} and {rule['high']:g}"
@@ -42,7 +58,27 @@ class Options:
 T = TypeVar("T", bound=Options)
 
 
-def take_options(base: T, given: dict[str, Any]) -> T:
-    """`base` with the fields that `given` sets. They are removed from `given`; None counts as not set."""
-    values = {spec.name: given.pop(spec.name, None) for spec in fields(base)}
-    return replace(base, **{name: value for name, value in values.items() if value is not None})
+def names_of(*classes: type[Options]) -> list[str]:
+    return list(dict.fromkeys(spec.name for options in classes for spec in fields(options)))
+
+
+def given_for(keywords: Mapping[str, Any], *classes: type[Options]) -> dict[str, Any]:
+    """The keywords that set a field of `classes`. None counts as not set."""
+    return {name: keywords[name] for name in names_of(*classes) if keywords.get(name) is not None}
+
+
+def updated(base: T, keywords: Mapping[str, Any]) -> T:
+    """`base` with the fields that `keywords` set."""
+    return replace(base, **given_for(keywords, type(base)))
+
+
+def refuse_unknown(keywords: Mapping[str, Any], *classes: type[Options]) -> None:
+    known = names_of(*classes)
+    if unknown := [name for name in keywords if name not in known]:
+        raise InputError(f"unknown option(s): {', '.join(unknown)}")
+
+
+def parsed(options: type[T], keywords: Mapping[str, Any]) -> T:
+    """For a function whose keywords all belong to one class."""
+    refuse_unknown(keywords, options)
+    return updated(options(), keywords)

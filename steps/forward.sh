@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Writes a first pass's posteriors, as a data directory.
-# Usage: steps/forward.sh [--nj N] [--cmd CMD] [--config FILE] [OPTIONS] DATA MODEL OUT
+# Writes a first pass's posteriors, as a script file or a data directory.
+# Usage: steps/forward.sh [--nj N] [--cmd CMD] [--for NAME=VALUES] [--config FILE] [OPTIONS] DATA MODEL OUT
 # shellcheck source=steps/common.sh
 . "$(dirname "$(readlink -f "$0")")/common.sh"
 exec gslpy step forward "$@"

@@ -5,10 +5,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from gslpy.experiment.options import STAGES
 from scipy.special import softmax
 
 from gslpy import read_archive
-from gslpy.experiment.options import STAGES
 
 ROOT = Path(__file__).parents[1]
 

@@ -108,7 +108,7 @@ def test_the_sample_is_downloaded_checked_and_kept(bare_machine):
 
 def test_a_copy_on_the_machine_comes_first_then_the_download_and_conda_last(bare_machine):
     script = (
-        '#!/bin/sh\nPATH=/usr/bin:/bin\n: >conda-ran\n'
+        "#!/bin/sh\nPATH=/usr/bin:/bin\n: >conda-ran\n"
         'mkdir -p "$6/lib/nltk_data/corpora" && cp -r timit "$6/lib/nltk_data/corpora"\n'
     )
     Path("home/mamba").write_text(script)

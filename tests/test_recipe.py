@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from gslpy.experiment.report import Section, as_html, as_markdown
 from helpers import ROOT, accuracy, assert_tables_close, figures, load, run_recipe, shell
 
 from gslpy import InputError
-from gslpy.experiment.report import Section, as_html, as_markdown
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gslpy.recognition.decoding import Segments
 from helpers import load, make_speech
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,6 @@ from gslpy import InputError
 from gslpy.acoustic.frames import Examples, Frames
 from gslpy.arrays import runs
 from gslpy.recognition import baum_welch as em
-from gslpy.recognition.decoding import Segments
 from gslpy.recognition.gmm_hmm import Recognizer
 from gslpy.recognition.landmarks import MANNERS, balanced_sets, detector_rules, manner_classes
 

@@ -219,9 +219,10 @@ def test_labelled_frames_are_kept_and_help_their_speaker():
 
 
 def test_a_long_speaker_is_cut_into_bounded_spans(speech, monkeypatch):
+    from gslpy.smoothing.posteriors import Posteriors
+
     from gslpy.smoothing import spans
     from gslpy.smoothing.options import SmoothingOptions
-    from gslpy.smoothing.posteriors import Posteriors
 
     monkeypatch.setattr(spans, "SPAN_FRAMES", 450)
     inputs = spans.Inputs(Posteriors(speech.posteriors), None, dict.fromkeys(speech.posteriors, "one"))

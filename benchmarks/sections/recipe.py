@@ -3,6 +3,7 @@
 import shutil
 
 from gslpy.experiment.options import STAGES, TASKS
+
 from sections.bench import note, seconds
 
 

@@ -89,6 +89,7 @@ def papers_method(bench):
 
 def tuning(bench):
     from gslpy.experiment.tuning import smoothing_grid
+
     from gslpy.smoothing.api import gather_inputs
 
     posteriors, (features, speakers, _) = bench.posteriors("dev"), bench.data("dev")

@@ -16,15 +16,16 @@ _BANK = 1024
 
 
 class Augmenter:
-    def __init__(self, deviation: Array, rng: np.random.Generator):
-        """`deviation` is that of the raw features. The spectrum is changed only if they are 26 MFCCs."""
+    def __init__(self, deviation: Array, feature_kind: str, rng: np.random.Generator):
+        """`deviation` is that of the raw features. The spectrum is changed only if they are MFCCs."""
         self._rng = rng
-        self._spectral = self._spectral_bank(deviation) if len(deviation) == 2 * CEPSTRA else None
+        self._spectral = self._spectral_bank(deviation) if feature_kind == "mfcc" else None
 
     def _spectral_bank(self, deviation: Array) -> Array:
         """Matrices that take cepstra to the mel axis, warp it, blank a band, and return."""
         to_cepstra = cepstral_transform()[:, 1:]
-        to_mel, bins = np.linalg.pinv(to_cepstra), np.arange(MEL_BINS)
+        to_mel = np.linalg.pinv(to_cepstra)
+        bins = np.arange(MEL_BINS)
         bank = np.tile(np.eye(2 * CEPSTRA), (_BANK, 1, 1))
         for matrix in bank:
             knots = self._rng.normal(0, _WARP_BINS) + self._rng.normal(0, _WARP_BINS / 2, 4)

@@ -39,7 +39,8 @@ def extract_features(
             raise InputError(f"{options.kind} features need audio, but the data directory has no wav.scp")
         yield from read_entries(stored, "feats.scp").items()
         return
-    extract, sounds = _extractor(options, device), Sounds()
+    extract = _extractor(options, device)
+    sounds = Sounds()
 
     def compute(utterance: Utterance) -> tuple[str, Array]:
         with located(f"utterance {utterance.id}"):

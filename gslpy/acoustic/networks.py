@@ -83,7 +83,7 @@ class Tdnn(FrameModel):
             for size, taps, gap in shapes
         )
         self.last = nn.Linear(width, outputs)
-        self.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     def hidden(self, features: Tensor) -> Tensor:
         state = features.unsqueeze(1).permute(0, 3, 1, 2)

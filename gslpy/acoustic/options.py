@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from gslpy.options import Options, option
+from gslpy.io.options import FramingOptions, LabelOptions
+from gslpy.options import Options, option, same_as
 
 NETWORKS = ("mlp", "tdnn", "rnn")
 CLASSIFIERS = ("gmm", "knn", "cart", "svm")
+FORWARD_OUTPUTS = ("posteriors", "scores", "hidden")
+FEATURE_KINDS = ("mfcc", "other")
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,18 @@ class FeatureOptions(Options):
         choices=("mfcc", "telephone", "high-band", "pitch", "wav2vec2"),
     )
     channel: int | None = option(None, "The channel to read from multi-channel audio, from 0.", low=0)
-    pretrained: str = option("facebook/wav2vec2-base-960h", "The wav2vec2 model: a hub name or a folder.")
+    pretrained: str = option("facebook/wav2vec2-base-960h", "The wav2vec2 model: a hub name or a folder.", file=True)
     layer: int = option(6, "The wav2vec2 transformer layer to take.", low=1)
+
+
+@dataclass(frozen=True)
+class ExampleOptions(LabelOptions):
+    """How to read labelled features."""
+
+    frame_shift: float | None = same_as(FramingOptions, "frame_shift")
+    feature_kind: str | None = option(
+        None, "mfcc is 13 cepstra and their slopes. By default it is decided from the values.", choices=FEATURE_KINDS
+    )
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,10 @@ class TrainingOptions(Options):
     )
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
 
+    @property
+    def thread_count(self) -> int:
+        return self.threads or (1 if self.first_pass == "mlp" else 2)
+
     def for_frames(self, frames: int) -> "TrainingOptions":
         """With whatever was left open set to suit this much training data."""
         plenty = self.augment and frames >= 360_000
@@ -53,6 +70,6 @@ class TrainingOptions(Options):
             width=self.width or {"mlp": 400, "rnn": 128}.get(self.first_pass, 256),
             layers=self.layers or {"mlp": 1, "rnn": 2}.get(self.first_pass, 9 if plenty else 5),
             dropout=(0.1 if plenty else 0.25) if self.dropout is None else self.dropout,
-            threads=self.threads or (1 if self.first_pass == "mlp" else 2),
+            threads=self.thread_count,
             epochs=self.epochs or (200 if self.first_pass == "mlp" else passes),
         )

@@ -78,7 +78,8 @@ class _Buffer:
         self, network: FrameModel, rng: np.random.Generator, augmenter: Augmenter | None = None
     ) -> Iterator[tuple[Array, Array]]:
         """One pass in random order: (batch, chunk + 2 * context, inputs) features and their targets."""
-        size, steps = len(self.features), np.arange(-network.context, network.chunk + network.context)
+        size = len(self.features)
+        steps = np.arange(-network.context, network.chunk + network.context)
         if not len(self.known):
             return
         if network.chunk == 1:
@@ -131,7 +132,8 @@ def _loss(outputs: Tensor, targets: Tensor, loss: str, classify: bool) -> Tensor
         known = (targets >= 0)[:, None]
         targets = torch.nn.functional.one_hot(targets.clamp(min=0), outputs.shape[1]).float()
     else:
-        known, targets = ~targets.isnan(), targets.nan_to_num()
+        known = ~targets.isnan()
+        targets = targets.nan_to_num()
     if loss == "cross-entropy":
         errors = -targets * outputs.log_softmax(1)
     else:
@@ -146,7 +148,8 @@ def _dev_scorer(dev: Examples, network: FrameModel, outputs: int, classify: bool
     buffer = _Buffer(dev, dev.frames.buffers(keys, room)[0], network.context, outputs)
 
     def score() -> float:
-        predicted, targets = run_network(network, buffer.features)[buffer.known], buffer.targets[buffer.known]
+        predicted = run_network(network, buffer.features)[buffer.known]
+        targets = buffer.targets[buffer.known]
         if classify:
             return float(np.mean(predicted.argmax(axis=1) == targets))
         return -float(np.nanmean((predicted - targets) ** 2))
@@ -189,7 +192,9 @@ def _optimize(
     network.batch *= 2 if network.chunk == 1 and frames > _MANY_FRAMES else 1
     rng = np.random.default_rng(options.seed)
     room = options.buffer_size * 2**18 // (train.frames.columns + outputs)
-    augmenter = Augmenter(train.frames.typical_deviation(), rng) if options.augment and network.chunk > 1 else None
+    augmenter = None
+    if options.augment and network.chunk > 1:
+        augmenter = Augmenter(train.frames.typical_deviation(), train.frames.kind, rng)
     resident = _Buffer(train, keys, network.context, outputs) if frames <= room else None
 
     def batches() -> Iterator[tuple[Array, Array]]:
@@ -205,7 +210,8 @@ def _optimize(
     optimizer = _AdamW(network)
     bfloat16 = _has_bfloat16(device)
     score = None if dev is None else _dev_scorer(dev, network, outputs, classify, room)
-    best, best_weights, halvings = -math.inf, None, 0
+    best, best_weights = -math.inf, None
+    halvings = 0
     for update, (features, targets) in zip(range(1, total + 1), batches()):
         cosine = min(10 * update / total, 0.5 + 0.5 * math.cos(math.pi * (update - 1) / total))
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):

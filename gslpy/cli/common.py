@@ -1,6 +1,6 @@
-"""What the commands share: flags made from options classes, configuration files, and reading inputs.
+"""What the commands share: flags made from options classes, and configuration files.
 
-Commands import the library inside their bodies, so that each loads only what it needs.
+Commands reach the library through `gslpy`, whose names load on first use, so each loads only what it needs.
 """
 
 import functools
@@ -9,45 +9,54 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gslpy.compute.devices import DEVICE_HELP
-from gslpy.errors import InputError, require_keys
+from gslpy.errors import InputError
+from gslpy.io.specifiers import Source
 from gslpy.options import Options, flag
-
-if TYPE_CHECKING:
-    from gslpy.io.archive import Archive
 
 Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path, readable=False)
+
+
+def source_option(name: str, metavar: str, help: str, **settings: Any) -> Decorator:
+    """An option that names an input."""
+    return click.option(name, type=Source, metavar=metavar, help=help, **settings)
+
+
+def choice_option(name: str, choices: tuple[str, ...], default: str, help: str) -> Decorator:
+    return click.option(name, type=click.Choice(choices), default=default, show_default=True, help=help)
+
+
 device_option = click.option("--device", default="cpu", show_default=True, help=DEVICE_HELP)
-utt2spk_option = click.option("--utt2spk", metavar="FILE", help="The speaker of each utterance.")
-features_option = click.option(
-    "--features", metavar="RSPEC", help="Features or embeddings, one row a frame, as stored."
-)
-priors_option = click.option("--priors", metavar="FILE", help="Kaldi's vector of class counts, or `uniform`.")
+utt2spk_option = source_option("--utt2spk", "FILE", "The speaker of each utterance.")
+priors_option = source_option("--priors", "FILE", "Kaldi's vector of class counts, or `uniform`.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 shard_option = click.option("--shard", metavar="J/N", help="Do only the J-th of N shares of the speakers.")
-utterances_option = click.option(
-    "--utterances", metavar="FILE", help="Use only the utterances in this file's first column."
-)
+utterances_option = source_option("--utterances", "FILE", "Use only the utterances in this file's first column.")
+model_out = click.argument("out", metavar="MODEL")
 
 
 def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: tuple[str, ...] = ()) -> Decorator:
     """A flag for each field. One that is not given arrives as None, so that a model's own value can stand."""
 
     def decorate(command: Any) -> Any:
-        for spec in reversed([spec for options in classes for spec in fields(options)]):
+        for spec in reversed({spec.name: spec for options in classes for spec in fields(options)}.values()):
             if spec.name in without or (only and spec.name not in only):
                 continue
-            kind, text = (typing.get_args(spec.type) or (spec.type,))[0], spec.metadata["help"]
-            text += "" if spec.default is None else f"  [default: {str(spec.default).lower()}]"
+            kind: Any = (typing.get_args(spec.type) or (spec.type,))[0]
+            text = spec.metadata["help"] + ("" if spec.default is None else f"  [default: {str(spec.default).lower()}]")
             # Kaldi writes `--flag true`. A bare `--flag` means the same.
             extra: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if kind is bool else {}
-            kind = click.Choice(spec.metadata["choices"], case_sensitive=False) if spec.metadata["choices"] else kind
+            if spec.metadata["choices"]:
+                kind = click.Choice(spec.metadata["choices"], case_sensitive=False)
+            elif spec.metadata["file"]:
+                kind = Source
+                extra = {"metavar": "PATH"}
             command = click.option(flag(spec.name), type=kind, default=None, help=text, **extra)(command)
         return command
 
@@ -71,7 +80,7 @@ def _apply_config(context: click.Context, _: click.Parameter, paths: tuple[str, 
         context.default_map = {**(context.default_map or {}), **chosen}
 
 
-def command(name: str | None = None) -> Decorator:
+def command(name: str | None = None, **settings: Any) -> Decorator:
     """A command that also takes its options from `--config` files."""
     config = click.option(
         "--config",
@@ -82,65 +91,16 @@ def command(name: str | None = None) -> Decorator:
         callback=_apply_config,
         help="Options as name=value lines. The command line wins.",
     )
-    return lambda function: config(click.command(name)(function))
-
-
-def read_speakers(path: str | None) -> Mapping[str, str] | None:
-    from gslpy.io.text import read_utt2spk
-
-    return None if path is None else read_utt2spk(path)
-
-
-def read_keys(path: str) -> list[str]:
-    from gslpy.io.text import read_lines
-
-    return list(dict.fromkeys(line.text.split()[0] for line in read_lines(path)))
-
-
-def chosen_rows(rows: Mapping[str, int], utterances: str | None, name: str) -> Mapping[str, int]:
-    if utterances is None:
-        return rows
-    keys = read_keys(utterances)
-    require_keys(keys, rows, name)
-    return {key: rows[key] for key in keys}
-
-
-def own_keys(shard: str, utt2spk: Mapping[str, str] | None) -> set[str]:
-    from gslpy.io.datadir import shard_keys
-
-    job, _, jobs = shard.partition("/")
-    if utt2spk is None or not (job.isdigit() and jobs.isdigit() and 1 <= int(job) <= int(jobs) <= len(utt2spk)):
-        raise InputError(f"--shard is {shard!r}; it needs --utt2spk and a share such as 2/4")
-    return shard_keys(utt2spk, int(job), int(jobs))
-
-
-def open_shard(specifier: str, shard: str | None, utt2spk: Mapping[str, str] | None, out: str) -> "Archive":
-    """The archive, or one job's part of it. If that part is empty, so is `out`, and the command ends."""
-    from gslpy.io.archive import Archive
-    from gslpy.io.writer import write_archive
-
-    archive = Archive(specifier)
-    if shard:
-        keys = own_keys(shard, utt2spk)
-        require_keys(archive, utt2spk or {}, "--utt2spk")
-        archive.keep(keys)
-        if not archive:
-            write_archive(out, {})
-            raise click.exceptions.Exit
-    return archive
+    return lambda function: config(click.command(name, **settings)(function))
 
 
 def show(summary: Mapping[str, Any], as_json: bool) -> None:
     import json
 
     def plain(value: Any) -> str:
-        return (
-            " ".join(map(plain, value))
-            if isinstance(value, list)
-            else f"{value:.4f}"
-            if isinstance(value, float)
-            else str(value)
-        )
+        if isinstance(value, list):
+            return " ".join(map(plain, value))
+        return f"{value:.4f}" if isinstance(value, float) else str(value)
 
     click.echo(
         json.dumps(summary) if as_json else "\n".join(f"{name} {plain(value)}" for name, value in summary.items())
@@ -155,9 +115,10 @@ def stacked(*decorators: Decorator) -> Decorator:
 training_inputs = stacked(
     click.argument("features"),
     click.argument("labels"),
-    click.argument("model"),
+    model_out,
     click.option("--dev", nargs=2, metavar="FEATURES LABELS", help="Held-out data, for stopping and for choices."),
     utt2spk_option,
+    source_option("--dev-utt2spk", "FILE", "The speakers of --dev, if they are not in --utt2spk."),
     utterances_option,
 )
 # And every command that runs a model over features.

@@ -14,12 +14,12 @@ from gslpy.errors import InputError, JobError
 _COMMANDS = {
     "smoothing": ("smooth", "tune", "decode"),
     "scoring": ("score", "score-phones", "score-tracks"),
-    "recipe": ("init", "stage", "apply"),
+    "recipe": ("init", "apply", "report", "recipe"),
     "data": ("validate", "fetch-sample", "prepare", "make-data", "labels", "subset", "combine", "attach"),
     "acoustic": ("features", "train", "forward"),
     "recognition": ("train-gmm", "decode-gmm", "align", "train-landmarks", "landmarks"),
     "tracking": ("train-tracker", "track", "accent-labels", "accent-rule"),
-    "steps": ("step",),
+    "steps": ("step", "run-job"),
 }
 
 

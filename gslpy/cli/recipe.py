@@ -1,57 +1,78 @@
-"""Commands behind `run.sh`: its stages, a working copy of it, and applying what it trained."""
+"""Commands around `run.sh`: a working copy of it, what it asks of Python, its report, and applying what it trained."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import click
 
+import gslpy
 from gslpy.acoustic.options import FeatureOptions
 from gslpy.cli import common
 from gslpy.cli.common import command, options_from
-from gslpy.experiment.options import STAGES, RecipeOptions
-from gslpy.options import take_options
-
-
-def execute(argv: list[str]) -> None:
-    """Run another gslpy command in this process."""
-    group = click.get_current_context().find_root().command
-    group.main(argv, "gslpy", standalone_mode=False)
+from gslpy.jobs.options import RecipeOptions
 
 
 @command()
-@click.argument("name", type=click.Choice(STAGES))
-@options_from(RecipeOptions)
-def stage(name: str, **options: Any) -> None:
-    """Run one stage of the recipe. Whatever is done already, and still current, is kept."""
-    from gslpy.experiment.stages import run_stage
-
-    # run.sh's defaults come through the environment, so that a recipe file can override them.
-    defaults = take_options(RecipeOptions(), {"exp": os.environ.get("GSLPY_EXP"), "cmd": os.environ.get("GSLPY_CMD")})
-    click.echo(run_stage(STAGES.index(name), take_options(defaults, options), execute), nl=False)
-
-
-@command()
-@click.argument("directory", type=common.PATH)
-def init(directory: Path) -> None:
+@click.argument("directory")
+def init(directory: str) -> None:
     """Write a working copy of the recipe."""
-    from gslpy.experiment.working_copy import write_working_copy
-
-    write_working_copy(directory)
+    gslpy.write_working_copy(directory)
     click.echo(f"The recipe is in {directory}. Run ./run.sh there.")
 
 
 @command()
-@click.argument("exp", type=common.PATH)
-@click.argument("audio", type=common.PATH)
-@click.argument("out", type=common.PATH)
+@click.argument("exp")
+@click.argument("audio")
+@click.argument("out")
 @options_from(FeatureOptions, only=("channel",))
 @common.device_option
-def apply(exp: Path, audio: Path, out: Path, channel: int | None, device: str) -> None:
+def apply(**given: Any) -> None:
     """Smoothed posteriors and TextGrids for new audio, from a finished experiment.
 
     AUDIO is a data directory, Lhotse manifests, or a folder of sound files with a subfolder for each speaker.
     """
-    from gslpy.experiment.apply import apply_experiment
+    gslpy.apply_experiment(**given)
 
-    apply_experiment(exp, audio, out, channel, device)
+
+@command()
+@options_from(RecipeOptions)
+@click.option("--ablations", default="", help="Systems that were run on test alone, to show what each part adds.")
+def report(**given: Any) -> None:
+    """Score an experiment's --systems, and write its RESULTS.md, report.html and results.json."""
+    click.echo(gslpy.write_report(**given), nl=False)
+
+
+@click.group()
+def recipe() -> None:
+    """What local/start.sh asks before a recipe's stages."""
+
+
+@recipe.add_command
+@command()
+@options_from(RecipeOptions)
+@click.option("--default", "defaults", multiple=True, hidden=True)
+def options(defaults: tuple[str, ...], **given: Any) -> None:
+    """Check the recipe's options, and print them all as name=value lines."""
+    from gslpy.jobs.recipe import shell_variables
+
+    for name, value in shell_variables(dict(default.split("=", 1) for default in defaults), given).items():
+        click.echo(f"{name}={value}")
+
+
+@recipe.command()
+@click.argument("exp", type=common.PATH)
+@click.argument("descriptor", type=int)
+def lock(exp: Path, descriptor: int) -> None:
+    """Keep other runs out of EXP for as long as the calling shell has its lock file open."""
+    from gslpy.jobs.recipe import claim_folder
+
+    claim_folder(exp, descriptor)
+
+
+@recipe.command()
+@click.argument("manifests", type=common.PATH)
+def folds(manifests: Path) -> None:
+    """Print a prepared corpus's folds. A plain split has one, called `.`"""
+    from gslpy.corpora.corpus import Description
+
+    click.echo(" ".join(Description.read(manifests / "corpus.json").folds))

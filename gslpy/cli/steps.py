@@ -1,163 +1,296 @@
-"""The commands behind `steps/`: Kaldi's --nj, --cmd and log/, with data directories in and out."""
+"""The commands behind `steps/`. Each turns its folders into one job; `gslpy.jobs` does the rest."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gslpy.cli import acoustic, common, smoothing
-from gslpy.cli.recipe import execute
+from gslpy.acoustic.options import TrainingOptions
+from gslpy.cli import acoustic, common, data, recognition, smoothing, tracking
+from gslpy.corpora.corpus import Description
 from gslpy.errors import InputError
-from gslpy.experiment.options import LaunchOptions
-from gslpy.options import take_options
+from gslpy.io.options import FRAME_SHIFT, ReadingOptions
+from gslpy.io.specifiers import Source
+from gslpy.jobs.job import Job
+from gslpy.jobs.options import LaunchOptions
+from gslpy.jobs.patterns import expand
+from gslpy.options import names_of, updated
 
-_FROM_DATA = ("features", "utt2spk", "shard", "dev", "config")  # a step fills these in itself
-_FILES = (
-    "model",
-    "priors",
-    "phones",
-    "pdf_map",
-    "phone_map",
-    "transcripts",
-    "utterances",
-    "seed_labels",
-    "soft_targets",
-    "train_labels",
-    "train_posteriors",
+Given = dict[str, Any]  # the options of the command that a step runs, as that command would get them
+
+_FROM_DATA = ("features", "utt2spk", "dev", "dev_utt2spk", "keys", "shard", "config")  # a step fills these in itself
+_SPECIFIERS = ("posteriors", "labels", "targets")  # the other arguments are paths
+_DATA_TABLES = ("wav.scp", "segments", "utt2spk", "spk2utt", "utt2channel", "text", "phones.ctm", "phones.text")
+_STEPS: dict[str, click.Command] = {}
+
+_for_option = click.option(
+    "--for",
+    metavar="NAME=VALUES",
+    expose_value=False,
+    help="Repeat the step for each value, which stands in for {NAME} in the arguments. May be given many times.",
 )
-_COPIED = ("utt2spk", "wav.scp", "segments", "text", "reco2file_and_channel", "utt2channel", "spk2gender", "stm", "glm")
+_labels_options = common.stacked(
+    common.source_option("--labels", "LABELS", "In place of TRAIN's own."),
+    common.source_option("--dev-labels", "LABELS", "In place of DEV's own."),
+)
+_by_speaker_option = click.option(
+    "--by-speaker", type=bool, default=True, show_default=True, help="Normalise features by speaker, not by utterance."
+)
 
 
-@click.group()
-def step() -> None:
-    """What the scripts in steps/ call."""
+def _step(name: str, inner: click.Command | None, *arguments: str) -> Callable[[Callable[..., Job]], None]:
+    """Declare a step with the options of the command `inner`. Its function gets those as `given`."""
+
+    def declare(make_job: Callable[..., Job]) -> None:
+        shared = [p for p in inner.params if isinstance(p, click.Option) and p.name not in _FROM_DATA] if inner else []
+
+        def parse(**values: Any) -> tuple[Job, LaunchOptions]:
+            given = {param.name: values[str(param.name)] for param in shared}
+            own = {key: value for key, value in values.items() if key not in (*given, *names_of(LaunchOptions))}
+            return make_job(given=given, **own), updated(LaunchOptions(), values)
+
+        positional = [click.argument(a, type=Source if a in _SPECIFIERS else common.PATH) for a in arguments]
+        flags = common.stacked(*positional, _for_option, common.options_from(LaunchOptions))
+        _STEPS[name] = common.command(name)(flags(make_job))
+        _STEPS[name].params += shared
+        _STEPS[name].callback = parse
+
+    return declare
 
 
-def _step(inner: click.Command, *arguments: str) -> common.Decorator:
-    """A step with the options of the command that it runs."""
-
-    def decorate(function: Any) -> Any:
-        for name in reversed(arguments):
-            function = click.argument(name, type=str if name in ("posteriors", "labels") else common.PATH)(function)
-        made = common.command(function.__name__.strip("_").replace("_", "-"))(
-            common.options_from(LaunchOptions)(function)
-        )
-        made.params += [p for p in inner.params if isinstance(p, click.Option) and p.name not in _FROM_DATA]
-        step.add_command(made)
-        return made
-
-    return decorate
+class _Unparsed(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or args[0] not in _STEPS:
+            super().parse_args(ctx, args[:1])  # shows the help, or the error
+        ctx.params = {"name": args[0], "words": args[1:]}
+        return []
 
 
-def _run(name: str, words: list[Any], out: Path, options: dict[str, Any], speakers: Path | None = None) -> None:
-    from gslpy.experiment.jobs import Job, Out, files_of, flags
-    from gslpy.experiment.runner import Runner
+def _run_step(name: str, words: list[str]) -> None:
+    """What the scripts in steps/ call. `gslpy step NAME --help` lists a step's arguments."""
+    parsed = []
+    for arguments in expand(words):
+        with _STEPS[name].make_context(name, list(arguments), click.get_current_context()) as context:
+            job, launch = _STEPS[name].invoke(context)
+        parsed.append(replace(job, step=name.removeprefix("make-"), words=(name, *arguments)))
+    if parsed:
+        from gslpy.jobs.runner import run_jobs
 
-    launch = take_options(LaunchOptions(), options)
-    specifiers = [word for word in words if isinstance(word, str)] + [options.get(option) for option in _FILES]
-    watched = tuple(path for specifier in specifiers for path in files_of(specifier))
-    words = [word.absolute() if isinstance(word, Path) else word for word in words]
-    job = Job((name, *flags(**options), *words, Out(out.absolute())), speakers=speakers, reads=watched)
-    Runner(launch, execute).run([job])
-
-
-def _copy(names: tuple[str, ...], data: Path, out: Path) -> None:
-    for name in names:
-        if (data / name).is_file():
-            content = (data / name).read_bytes()
-            (out / name).unlink(missing_ok=True)  # it may be a link to the input's own file
-            (out / name).write_bytes(content)
+        run_jobs(parsed, launch)
 
 
-def _into_data_dir(name: str, words: list[Any], data: Path, out: Path, options: dict[str, Any]) -> None:
-    """Run the command for each share of the speakers. `out` becomes `data` with the results as its feats.scp."""
-    from gslpy.io.datadir import group_by_speaker, write_table
-    from gslpy.io.text import read_table, read_utt2spk
+@click.command("run-job")
+@click.argument("call_file")
+def run_job(call_file: str) -> None:
+    """Perform a job's log/NAME.json, as a launcher does. With -, serve as a local worker."""
+    from gslpy.jobs.calls import perform_file
+    from gslpy.jobs.workers import serve
 
-    if out.resolve() == data.resolve():
-        raise InputError(f"{out}: the output would replace the input's feats.scp; choose another directory")
-    if options.get("output_type") in ("ctm", "textgrid"):
-        raise InputError(f"a step writes archives; for {options['output_type']}, call `gslpy {name}` itself")
-    speakers = read_utt2spk(data / "utt2spk")
-    _run(name, words, out / f"{name}.scp", options, None if options.get("span") == "all" else data / "utt2spk")
-    _copy(_COPIED, data, out)
-    write_table(
-        out / "spk2utt",
-        {speaker: " ".join(sorted(keys)) for speaker, keys in group_by_speaker(speakers, speakers).items()},
+    serve() if call_file == "-" else perform_file(Path(call_file))
+
+
+def _table_job(function: str, arguments: Given, data: Path, out: Path, name: str, **settings: object) -> Job:
+    """A job that writes one record an utterance: to `out` if that is a script file, else as a data directory."""
+    from gslpy.jobs.data_dirs import DataDirOutput
+
+    if arguments.get("output_type") in ("ctm", "textgrid"):
+        raise InputError(f"a step writes archives; for {arguments['output_type']}, call `gslpy {name}` itself")
+    if out.suffix == ".scp":
+        return Job(function, arguments, out, speakers=data / "utt2spk")
+    directory = DataDirOutput(out, data, settings, tidy=name == "features")
+    return Job(function, arguments, out / f"{name}.scp", speakers=data / "utt2spk", data_dir=directory)
+
+
+def _phones_job(function: str, arguments: Given, data: Path, out: Path, name: str) -> Job:
+    return _table_job(function, arguments, data, out if out.suffix == ".scp" else out / "phones.scp", name)
+
+
+def _frames_of(data: Path) -> Given:
+    return {"features": data / "feats.scp", "utt2spk": data / "utt2spk"}
+
+
+def _graph_of(data: Path, posteriors: Source) -> Given:
+    """DATA may lack features. POSTERIORS is a specifier or a data directory."""
+    return {
+        "posteriors": Path(posteriors, "feats.scp") if Path(posteriors).is_dir() else posteriors,
+        "features": data / "feats.scp" if (data / "feats.scp").is_file() else None,
+        "utt2spk": data / "utt2spk",
+    }
+
+
+def _training_of(train: Path, dev: Path, labels: Source | None, dev_labels: Source | None) -> Given:
+    from gslpy.io.datadir import labels_of
+
+    return _frames_of(train) | {
+        "labels": labels or labels_of(train),
+        "dev": (dev / "feats.scp", dev_labels or labels_of(dev)),
+        "dev_utt2spk": dev / "utt2spk",
+    }
+
+
+@_step("prepare", data.prepare, "out")
+def _(out: Path, given: Given) -> Job:
+    """Check and split a corpus, into Lhotse manifests in OUT."""
+    names = "corpus.json", "recordings.jsonl.gz", "supervisions.jsonl.gz", "phones.txt"
+    return Job("prepare_corpus", given, out, writes=tuple(out / name for name in names))
+
+
+@_step("make-data", data.make_data, "manifests", "out")
+def _(manifests: Path, out: Path, given: Given) -> Job:
+    """Make the data directories of a prepared corpus in OUT: all, and each fold's train, dev and test."""
+    folders = Description.read(manifests / "corpus.json").data_dirs()
+    reads = tuple(manifests / name for name in ("corpus.json", "recordings.jsonl.gz", "supervisions.jsonl.gz"))
+    writes = tuple(out / folder / name for folder in folders for name in _DATA_TABLES)
+    return Job("make_data_dirs", {"manifests": [manifests]}, out, reads=reads, writes=writes)
+
+
+@_step("make-features", acoustic.features, "data", "out")
+def _(data: Path, out: Path, given: Given) -> Job:
+    """Features for DATA. OUT is a script file, or becomes a copy of DATA with them as its feats.scp."""
+    from_audio = (data / "wav.scp").is_file()
+    tables = ("wav.scp", "segments", "utt2channel", "utt2spk") if from_audio else ("feats.scp", "utt2spk")
+    job = _table_job(
+        "compute_features", given | {"data": data}, data, out, "features", frame_shift=from_audio and FRAME_SHIFT
     )
-    (out / "feats.scp").unlink(missing_ok=True)
-    write_table(out / "feats.scp", read_table(out / f"{name}.scp"))
+    return replace(job, reads=tuple(data / name for name in tables if name == "utt2spk" or (data / name).exists()))
 
 
-def _graph_words(data: Path, posteriors: str) -> list[Any]:
-    features = ["--features", data / "feats.scp"] if (data / "feats.scp").is_file() else []
-    return [
-        *features,
-        "--utt2spk",
-        data / "utt2spk",
-        Path(posteriors, "feats.scp") if Path(posteriors).is_dir() else posteriors,
-    ]
+@_step("subset", None, "data", "table", "out")
+def _(data: Path, table: Path, out: Path, given: Given) -> Job:
+    """The lines of the script file TABLE for DATA's utterances. OUT is a script file or a data directory."""
+    job = _table_job("subset_table", {"table": table, "keys": data / "utt2spk"}, data, out, "subset")
+    return replace(job, speakers=None, light=True)
 
 
-def _labels_of(data: Path) -> Path:
-    for name in ("phones.ctm", "ali.ark", "textgrids"):
-        if (data / name).exists():
-            return data / name
-    raise InputError(f"{data}: no phones.ctm, ali.ark or textgrids/")
+@_step("make-share", data.subset, "data", "out")
+def _(data: Path, out: Path, given: Given) -> Job:
+    """Choose a --percent of DATA's utterances, into OUT/utt2spk."""
+    return Job("subset_table", given | {"table": data / "utt2spk"}, out / "utt2spk", light=True)
 
 
-@_step(acoustic.features, "data", "out")
-def make_features(data: Path, out: Path, **options: Any) -> None:
-    """Make OUT, a copy of the data directory DATA with a feats.scp."""
-    from gslpy.io.datadir import read_data_dir, write_data_dir
-
-    _into_data_dir("features", [data], data, out, options)
-    write_data_dir(out, read_data_dir(data))  # sorted, and with paths that work from anywhere
-    _copy(("phones.ctm", "ali.ark"), data, out)
-    if (data / "textgrids").is_dir() and not (out / "textgrids").exists():
-        (out / "textgrids").symlink_to((data / "textgrids").absolute())
+@_step("align", recognition.align, "data", "out")
+def _(data: Path, out: Path, given: Given) -> Job:
+    """Find times for DATA's phones.text from a flat start, into the file OUT."""
+    return Job("align_phones", given | _frames_of(data) | {"transcripts": data / "phones.text"}, out)
 
 
-@_step(acoustic.train, "train", "dev", "out")
-def _train(train: Path, dev: Path, out: Path, **options: Any) -> None:
+@_step("make-labels", data.labels, "data", "labels", "out")
+def _(data: Path, labels: Source, out: Path, given: Given) -> Job:
+    """One label for each frame of DATA's features, into the archive OUT."""
+    return Job("frame_labels", given | {"features": data / "feats.scp", "labels": labels}, out, light=True)
+
+
+@_step("train", acoustic.train, "train", "dev", "out")
+@_labels_options
+@_by_speaker_option
+def _(train: Path, dev: Path, out: Path, by_speaker: bool, given: Given, **labels: Source | None) -> Job:
     """Train a first pass on two data directories with labels, into OUT/model.npz."""
-    from gslpy.io.datadir import write_table
-    from gslpy.io.text import read_table, read_utt2spk
-
-    speakers = read_utt2spk(train / "utt2spk") | read_utt2spk(dev / "utt2spk")
-    if not (out / "utt2spk").is_file() or read_table(out / "utt2spk") != speakers:
-        write_table(out / "utt2spk", speakers)
-    words = [
-        "--utt2spk",
-        out / "utt2spk",
-        "--dev",
-        dev / "feats.scp",
-        _labels_of(dev),
-        train / "feats.scp",
-        _labels_of(train),
-    ]
-    _run("train", words, out / "model.npz", options)
+    arguments = (
+        given | _training_of(train, dev, **labels) | ({} if by_speaker else {"utt2spk": None, "dev_utt2spk": None})
+    )
+    return Job("train_first_pass", arguments, out / "model.npz", threads=updated(TrainingOptions(), given).thread_count)
 
 
-@_step(acoustic.forward, "data", "model", "out")
-def forward(data: Path, model: Path, out: Path, **options: Any) -> None:
-    """Make OUT, a data directory whose feats.scp holds MODEL's posteriors for DATA."""
-    _into_data_dir("forward", ["--utt2spk", data / "utt2spk", model, data / "feats.scp"], data, out, options)
+@_step("forward", acoustic.forward, "data", "model", "out")
+@_by_speaker_option
+def _(data: Path, model: Path, out: Path, by_speaker: bool, given: Given) -> Job:
+    """MODEL's posteriors for DATA. OUT is a script file or a data directory."""
+    arguments = given | _frames_of(data) | {"model": model} | ({} if by_speaker else {"utt2spk": None})
+    job = _table_job("run_first_pass", arguments, data, out, "forward")
+    return job if by_speaker else replace(job, speakers=None)
 
 
-@_step(smoothing.tune, "data", "posteriors", "labels", "out")
-def tune(data: Path, posteriors: str, labels: str, out: Path, **options: Any) -> None:
+@_step("tune", smoothing.tune, "data", "posteriors", "labels", "out")
+def _(data: Path, posteriors: Source, labels: Source, out: Path, given: Given) -> Job:
     """Tune on the dev set DATA, into OUT/model.npz. POSTERIORS is a specifier or a data directory."""
-    _run("tune", [*_graph_words(data, posteriors), labels], out / "model.npz", options)
+    return Job("tune_smoothing", given | _graph_of(data, posteriors) | {"labels": labels}, out / "model.npz")
 
 
-@_step(smoothing.smooth, "data", "posteriors", "out")
-def smooth(data: Path, posteriors: str, out: Path, **options: Any) -> None:
-    """Make OUT, a data directory whose feats.scp holds POSTERIORS smoothed with DATA's features and speakers."""
-    _into_data_dir("smooth", _graph_words(data, posteriors), data, out, options)
+@_step("smooth", smoothing.smooth, "data", "posteriors", "out")
+def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
+    """POSTERIORS smoothed with DATA's features and speakers. OUT is a script file or a data directory."""
+    from gslpy.smoothing.model import open_model
+
+    graph = _graph_of(data, posteriors)
+    settings = {}
+    if out.suffix != ".scp":
+        _, units = open_model(given["model"]).reading(updated(ReadingOptions(), given), **graph)
+        settings = {"frame_shift": units.frame_shift, "units": units.kind}
+    return _table_job("smooth_posteriors", given | graph, data, out, "smooth", **settings)
 
 
-@_step(smoothing.decode, "data", "posteriors", "out")
-def decode(data: Path, posteriors: str, out: Path, **options: Any) -> None:
-    """Smooth and decode POSTERIORS, into OUT/phones.scp."""
-    _run("decode", _graph_words(data, posteriors), out / "phones.scp", options, data / "utt2spk")
+@_step("decode", smoothing.decode, "data", "posteriors", "out")
+def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
+    """Smooth and decode POSTERIORS, into the script file OUT, or OUT/phones.scp."""
+    return _phones_job("decode_phones", given | _graph_of(data, posteriors), data, out, "decode")
+
+
+@_step("train-gmm", recognition.train_gmm, "train", "dev", "out")
+@_labels_options
+def _(train: Path, dev: Path, out: Path, given: Given, **labels: Source | None) -> Job:
+    """Train a GMM-HMM on two data directories with labels, into OUT/model.npz."""
+    return Job("train_gmm", given | _training_of(train, dev, **labels), out / "model.npz")
+
+
+@_step("decode-gmm", recognition.decode_gmm, "data", "model", "out")
+def _(data: Path, model: Path, out: Path, given: Given) -> Job:
+    """Recognise DATA with a GMM-HMM, into the script file OUT, or OUT/phones.scp."""
+    return _phones_job("decode_gmm", given | _frames_of(data) | {"model": model}, data, out, "decode-gmm")
+
+
+@_step("train-landmarks", recognition.train_landmarks, "train", "dev", "out")
+@_labels_options
+def _(train: Path, dev: Path, out: Path, given: Given, **labels: Source | None) -> Job:
+    """Train landmark detectors on two data directories with labels, into OUT/model.npz."""
+    return Job("train_landmarks", given | _training_of(train, dev, **labels), out / "model.npz")
+
+
+@_step("landmarks", recognition.landmarks, "data", "model", "out")
+def _(data: Path, model: Path, out: Path, given: Given) -> Job:
+    """The detectors' outputs for DATA. OUT is a script file or a data directory."""
+    return _table_job("detect_landmarks", given | _frames_of(data) | {"model": model}, data, out, "landmarks")
+
+
+@_step("train-tracker", tracking.train_tracker, "train", "dev", "targets", "out")
+def _(train: Path, dev: Path, targets: Source, out: Path, given: Given) -> Job:
+    """Train a tracker, into OUT/model.npz. TARGETS covers the utterances of both data directories."""
+    arguments = given | {"features": train / "feats.scp", "targets": targets, "dev": (dev / "feats.scp", targets)}
+    return Job("train_tracker", arguments, out / "model.npz", threads=2)
+
+
+@_step("track", tracking.track, "data", "model", "out")
+def _(data: Path, model: Path, out: Path, given: Given) -> Job:
+    """MODEL's tracks for DATA. OUT is a script file or a data directory."""
+    return _table_job("run_tracker", given | _frames_of(data) | {"model": model}, data, out, "track")
+
+
+@_step("accent-labels", tracking.accent_labels, "data", "tones", "out")
+def _(data: Path, tones: Path, out: Path, given: Given) -> Job:
+    """One label for each frame of DATA's features, from the folder TONES, into the archive OUT."""
+    return Job("accent_labels", given | {"features": data / "feats.scp", "tones": tones}, out, light=True)
+
+
+@_step("accent-rule", tracking.accent_rule, "data", "out")
+def _(data: Path, out: Path, given: Given) -> Job:
+    """A baseline's decisions on DATA's pitch features. OUT is a script file or a data directory."""
+    job = _table_job("accent_rule", given | {"features": data / "feats.scp"}, data, out, "accent-rule")
+    return replace(job, speakers=None, light=True)
+
+
+@_step("program", None, "out")
+@click.argument("command", nargs=-1, required=True)
+def _(out: Path, command: tuple[str, ...], given: Given) -> Job:
+    """Run your own COMMAND, given after --, which writes OUT. It is redone if a file that it names has changed."""
+    from gslpy.jobs.programs import named_inputs
+
+    return Job("run_program", {"command": list(command)}, out, reads=named_inputs(command, out))
+
+
+step = _Unparsed(
+    "step",
+    callback=_run_step,
+    help=_run_step.__doc__,
+    params=[click.Argument(["name"], type=click.Choice(list(_STEPS)))],
+)

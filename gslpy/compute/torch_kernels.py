@@ -47,10 +47,12 @@ def cosine_scan(
     asking, probed, candidates, cell, time = _on(device, queries, probes, points, cells, times)
     best = torch.full((len(queries), k), -math.inf, device=device)
     found = torch.zeros((len(queries), k), dtype=torch.int64, device=device)
-    step, kept = max(1, _BLOCK // len(points)), min(k, len(points))
+    step = max(1, _BLOCK // len(points))
+    kept = min(k, len(points))
+    count = int(max(probes.max(), cells.max())) + 1
     for first in range(0, len(queries), step):
         rows = slice(first, first + step)
-        allowed = torch.zeros((len(asking[rows]), int(probes.max()) + 1), dtype=torch.bool, device=device)
+        allowed = torch.zeros((len(asking[rows]), count), dtype=torch.bool, device=device)
         allowed = allowed.scatter_(1, probed[rows].long(), True)[:, cell]
         if gap >= 0:
             allowed &= (time < time[rows, None] - gap) | (time > time[rows, None] + gap)

@@ -3,13 +3,15 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gslpy.errors import InputError, first_few
-from gslpy.io.corpus import Entry
-from gslpy.io.phones import PhoneSet
 from gslpy.io.streams import write_text
 from gslpy.io.text import read_text
+
+if TYPE_CHECKING:  # run.sh reads a description without loading NumPy
+    from gslpy.io.corpus import Entry
+    from gslpy.io.phones import PhoneSet
 
 PARTS = ("train", "dev", "test")
 FORMAT_VERSION = 1
@@ -26,6 +28,10 @@ class Description(NamedTuple):
     credit: str = ""
     targets: str | None = None  # a folder of tones or articulograph tracks, or an archive
 
+    def data_dirs(self) -> dict[str, list[str]]:
+        """The utterances of each data directory, by its path. `all` stands for every utterance, and lists none."""
+        return {"all": []} | {f"{fold}/{part}": parts[part] for fold, parts in self.folds.items() for part in PARTS}
+
     def write(self, path: Path) -> None:
         write_text(path, json.dumps({"format": FORMAT_VERSION, **self._asdict()}, indent=1) + "\n")
 
@@ -41,12 +47,12 @@ class Description(NamedTuple):
 
 
 class Corpus(NamedTuple):
-    entries: list[Entry]
-    phones: PhoneSet | None
+    entries: list["Entry"]
+    phones: "PhoneSet | None"
     description: Description
 
 
-def split_by_speaker(entries: list[Entry], speakers: dict[str, set[str]]) -> dict[str, list[str]]:
+def split_by_speaker(entries: list["Entry"], speakers: dict[str, set[str]]) -> dict[str, list[str]]:
     return {part: [e.utterance.id for e in entries if e.utterance.speaker in speakers[part]] for part in PARTS}
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gslpy.options import Options, option
+from gslpy.io.options import LabelOptions
+from gslpy.options import Options, option, same_as
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,6 @@ class CorpusOptions(Options):
         "What kind of corpus this is.",
         choices=("timit-sample", "timit", "kaldi-data", "synthetic", "tones", "synthetic-tones"),
     )
-    corpus: str | None = option(None, "The corpus's folder. It is only read.")
+    corpus: str | None = option(None, "The corpus's folder. It is only read.", file=True)
     split: str = option("paper", "The split of the full TIMIT.", choices=("paper", "kaldi"))
-    tier: str | None = option(None, "The TextGrid tier that holds the labels.")
+    tier: str | None = same_as(LabelOptions, "tier")

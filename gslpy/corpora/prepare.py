@@ -1,6 +1,7 @@
 """From a corpus to Lhotse manifests, and from those to the data directories of each fold."""
 
 from pathlib import Path
+from typing import Any
 
 from gslpy.corpora.corpus import Corpus, Description, check_folds
 from gslpy.corpora.kaldi_data import read_kaldi_data
@@ -8,8 +9,10 @@ from gslpy.corpora.options import CorpusOptions
 from gslpy.corpora.timit import read_sample, read_timit
 from gslpy.corpora.tones import read_tone_corpus
 from gslpy.errors import InputError
+from gslpy.io.datadir import find_labels
 from gslpy.io.manifests import write_manifests
 from gslpy.io.sources import find_manifests, read_entries_of, write_entries
+from gslpy.options import parsed
 
 
 def _generated(options: CorpusOptions, folder: Path) -> Corpus:
@@ -22,41 +25,53 @@ def _generated(options: CorpusOptions, folder: Path) -> Corpus:
     return corpus._replace(description=corpus.description._replace(title="SYNTHETIC audio, not speech", synthetic=True))
 
 
-def _read(options: CorpusOptions, labels: bool) -> Corpus:
+def _read(options: CorpusOptions, labels: bool, require_labels: bool) -> Corpus:
     if options.corpus is None:
         raise InputError(f"the {options.layout} recipe needs --corpus")
     root = Path(options.corpus)
     if not root.is_dir():
         raise InputError(f"--corpus {root}: no such folder")
     if options.layout == "kaldi-data":
+        labels = labels and (require_labels or find_labels(root / "train") is not None)
         return read_kaldi_data(root, options.tier, labels)
     if options.layout == "timit":
         return read_timit(root, options.split)
     return read_sample(root) if options.layout == "timit-sample" else read_tone_corpus(root)
 
 
-def prepare_corpus(options: CorpusOptions, out: Path, labels: bool = True) -> None:
-    """Write `recordings.jsonl.gz`, `supervisions.jsonl.gz`, `phones.txt` and `corpus.json`, after every check."""
-    corpus = _generated(options, out / options.layout) if "synthetic" in options.layout else _read(options, labels)
-    check_folds(corpus, disjoint_speakers="tones" not in options.layout)
+def prepare_corpus(out: str | Path, *, labels: bool = True, require_labels: bool = True, **options: Any) -> None:
+    """Write `recordings.jsonl.gz`, `supervisions.jsonl.gz`, `phones.txt` and `corpus.json`, after every check.
+
+    `labels` says whether phone labels are read, and `require_labels` whether a corpus without any is an error.
+    """
+    settings = parsed(CorpusOptions, options)
+    out = Path(out)
+    if "synthetic" in settings.layout:
+        corpus = _generated(settings, out / settings.layout)
+    else:
+        corpus = _read(settings, labels, require_labels)
+    check_folds(corpus, disjoint_speakers="tones" not in settings.layout)
     write_manifests(out, corpus.entries)
     if corpus.phones:
         corpus.phones.write(out / "phones.txt")
     corpus.description.write(out / "corpus.json")
 
 
-def make_data_dirs(manifests: list[Path], out: Path) -> None:
-    """One data directory; or, for a prepared corpus, `all` and one for each part of each fold."""
-    folder = manifests[0] if len(manifests) == 1 and manifests[0].is_dir() else None
-    paths = find_manifests(folder) if folder else manifests
-    if not paths:
+def make_data_dirs(manifests: list[str | Path], out: str | Path) -> None:
+    """One data directory; or, for a prepared corpus's folder, `all` and one for each part of each fold."""
+    paths = [Path(name) for name in manifests]
+    folder = paths[0] if len(paths) == 1 and paths[0].is_dir() else None
+    if folder and not (paths := find_manifests(folder)):
         raise InputError(f"{folder}: no Lhotse cuts, recordings or supervisions")
     entries = read_entries_of(paths)
     if folder is None or not (folder / "corpus.json").is_file():
-        write_entries(out, entries)
+        write_entries(Path(out), entries)
         return
-    write_entries(out / "all", entries)
-    for fold, parts in Description.read(folder / "corpus.json").folds.items():
-        for part, keys in parts.items():
-            wanted = set(keys)
-            write_entries(out / fold / part, [entry for entry in entries if entry.utterance.id in wanted])
+    for name, keys in Description.read(folder / "corpus.json").data_dirs().items():
+        wanted = set(keys)
+        own = [entry for entry in entries if entry.utterance.id in wanted or name == "all"]
+        write_entries(Path(out, name), own)
+        # What an earlier corpus left here would be taken for this one's.
+        stale = {"phones.ctm": not own[0].phones, "text": all(entry.utterance.text is None for entry in own)}
+        for file in filter(stale.get, stale):
+            Path(out, name, file).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from gslpy.io.corpus import Entry, add_labels, measure, spell_with
 from gslpy.io.datadir import Utterance, visible_files
 from gslpy.io.intervals import read_phn
 from gslpy.io.phones import TIMIT_48, PhoneSet
+from gslpy.io.text import read_text
 
 _CREDIT = "TIMIT: Garofolo et al., © 1993 Trustees of the University of Pennsylvania."
 _PHONES = PhoneSet(TIMIT_48)
@@ -31,7 +32,7 @@ def _scan(root: Path) -> dict[Path, dict[str, dict[str, Path]]]:
     """Each speaker's folder, sentence and ending. SA sentences, which every speaker read, are left out."""
     speakers: dict[Path, dict[str, dict[str, Path]]] = {}
     for path in visible_files(root):
-        if match := re.fullmatch(r"(s[ix]\d+)\.(phn|wav|wav\.wav|sph)", path.name.lower()):
+        if match := re.fullmatch(r"(s[ix]\d+)\.(phn|txt|wav|wav\.wav|sph)", path.name.lower()):
             speakers.setdefault(path.parent, {}).setdefault(match[1], {})[match[2]] = path.absolute()
     if not speakers:
         raise InputError(
@@ -44,8 +45,15 @@ def _speaker(folder: Path) -> str:
     return folder.name.lower().rpartition("-")[2]
 
 
+def _sentence(path: Path | None) -> str | None:
+    """The words of a `.txt` file, which follow its first and last sample."""
+    return None if path is None else " ".join(read_text(path).split()[2:])
+
+
 def _read(speakers: dict[Path, dict[str, dict[str, Path]]], root: Path) -> list[Entry]:
-    problems, utterances, timed = Problems(), [], {}
+    problems = Problems()
+    utterances = []
+    timed = {}
     for folder, sentences in speakers.items():
         for sentence, files in sorted(sentences.items()):
             key = f"{_speaker(folder)}_{sentence}"
@@ -56,7 +64,7 @@ def _read(speakers: dict[Path, dict[str, dict[str, Path]]], root: Path) -> list[
                 if key in timed:
                     raise InputError(f"{root}: speaker {_speaker(folder)} occurs twice; point --corpus at one copy")
                 timed[key] = read_phn(files["phn"])
-                utterances.append(Utterance(key, _speaker(folder), key, str(audio)))
+                utterances.append(Utterance(key, _speaker(folder), key, str(audio), text=_sentence(files.get("txt"))))
     entries = add_labels(measure(sorted(utterances), problems), timed, str(root), problems)
     entries = spell_with(entries, _PHONES, str(root), problems)
     problems.raise_first()
@@ -74,7 +82,8 @@ def read_sample(root: Path) -> Corpus:
         raise InputError(
             f"{root}: {len(found)} speakers, but the sample has 16; for the full corpus use --recipe timit"
         )
-    entries, names = (_read(found, root), [_speaker(folder) for folder in sorted(found, key=lambda f: f.name.lower())])
+    entries = _read(found, root)
+    names = [_speaker(folder) for folder in sorted(found, key=lambda f: f.name.lower())]
     folds = {}
     for fold in range(4):
         test, dev = ({names[(2 * fold + n) % 16] for n in offsets} for offsets in ((0, 1, 8, 9), (2, 11)))

@@ -1,56 +1,78 @@
-"""Approximate neighbours by cosine: k-means cells, of which each frame searches the nearest few."""
+"""Approximate neighbours by cosine: k-means cells, of which each query searches the nearest few."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gslpy.arrays import Array
 from gslpy.compute.devices import kernels
+from gslpy.graph.embedding import unit_rows
 from gslpy.limits import check_edges
 
 _CELL = 128  # points in a cell, on average
-PROBES = 12
+_PROBES = 12
 
 
-def unit_rows(vectors: Array) -> Array:
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.ascontiguousarray(vectors / np.maximum(norms, 1e-20)[:, None], np.float32)
+class Neighbors(NamedTuple):
+    indices: Array  # (queries, k) rows of the index's points, nearest first; -1 where there are too few
+    cosines: Array
 
 
-def cosine_neighbors(
-    points: Array, k: int, times: Array, gap: int = 0, device: str = "cpu", probes: int = PROBES
-) -> tuple[Array, Array]:
-    """The (points, k) indices and cosines of each unit vector's neighbours; -1 where there are too few.
+def _exact(queries: Array, points: Array, k: int, device: str, times: Array | None = None) -> Neighbors:
+    """With `times`, the queries stand for the points, and none finds itself."""
+    everywhere = np.zeros((len(queries), 1), np.int32)
+    one_cell = np.zeros(len(points), np.int32)
+    gap = -1 if times is None else 0
+    times = np.zeros(0, np.int64) if times is None else times
+    return Neighbors(*kernels(device).cosine_scan(queries, everywhere, points, one_cell, times, gap, k, device))
 
-    Points within `gap` of each other in `times` are not neighbours. Nothing is random, and small sets are
-    searched exactly.
-    """
-    check_edges(len(points) * k)
-    scan, times = kernels(device).cosine_scan, times.astype(np.int64)
 
-    def nearest_centres(queries: Array, centres: Array, count: int) -> Array:
-        everywhere, one_cell = np.zeros((len(queries), 1), np.int32), np.zeros(len(centres), np.int32)
-        return scan(queries, everywhere, centres, one_cell, times, -1, count, device)[0]
+def _centres(points: Array, count: int, device: str) -> Array:
+    """Three rounds of k-means on a sample, from evenly spaced points."""
+    sample = points[:: max(1, len(points) // (32 * count))].copy()
+    centres = sample[np.linspace(0, len(sample) - 1, count).astype(int)]
+    for _ in range(3):
+        cells = _exact(sample, centres, 1, device).indices[:, 0]
+        members = sparse.csc_array((np.ones(len(cells), np.float32), cells, np.arange(len(cells) + 1)))
+        centres = unit_rows(members @ sample)
+    return centres
 
-    count = min(len(points) // _CELL, int(2 * np.sqrt(len(points))))
-    if count < 2 * probes:
-        probed = np.zeros((len(points), 1), np.int32)
-    else:
-        sample = points[:: max(1, len(points) // (32 * count))].copy()
-        centres = sample[np.linspace(0, len(sample) - 1, count).astype(int)]
-        for _ in range(3):
-            cells = nearest_centres(sample, centres, 1)[:, 0]
-            members = sparse.csc_array((np.ones(len(cells), np.float32), cells, np.arange(len(cells) + 1)))
-            centres = unit_rows(members @ sample)
-        probed = nearest_centres(points, centres, probes)
-    return scan(points, probed, points, np.ascontiguousarray(probed[:, 0]), times, gap, k, device)
+
+class CosineIndex:
+    """Unit vectors, ready for queries. Nothing is random, and a small set is searched exactly."""
+
+    def __init__(self, points: Array, device: str = "cpu"):
+        self.points = points
+        self._device = device
+        count = min(len(points) // _CELL, int(2 * np.sqrt(len(points))))
+        self._centres = _centres(points, count, device) if count >= 2 * _PROBES else None
+        self._own_probes = self._probes(points)
+
+    def _probes(self, queries: Array) -> Array:
+        if self._centres is None:
+            return np.zeros((len(queries), 1), np.int32)
+        return _exact(queries, self._centres, _PROBES, self._device).indices
+
+    def _scan(self, queries: Array, probes: Array, k: int, times: Array, gap: int) -> Neighbors:
+        check_edges(len(queries) * k)
+        cells = np.ascontiguousarray(self._own_probes[:, 0])
+        scan = kernels(self._device).cosine_scan
+        return Neighbors(*scan(queries, probes, self.points, cells, times.astype(np.int64), gap, k, self._device))
+
+    def search(self, queries: Array, k: int) -> Neighbors:
+        """The neighbours of unit vectors from elsewhere."""
+        return self._scan(queries, self._probes(queries), k, np.zeros(0), -1)
+
+    def search_own(self, k: int, times: Array, gap: int = 0) -> Neighbors:
+        """The neighbours of the points themselves. Those within `gap` of each other in `times` are left out."""
+        return self._scan(self.points, self._own_probes, k, times, gap)
 
 
 def euclidean_neighbors(points: Array, k: int, device: str = "cpu") -> tuple[Array, Array]:
     """Exact Euclidean neighbours and their distances, by the same scan: the nearest y has the most x.y - y.y/2."""
     check_edges(len(points) * k)
-    squares, zeros = np.einsum("ij,ij->i", points, points)[:, None], np.zeros((len(points), 1), np.int32)
-    queries, others = np.hstack([points, np.ones_like(squares)]), np.hstack([points, -squares / 2])
-    found, best = kernels(device).cosine_scan(
-        queries, zeros, others, zeros.ravel(), np.arange(len(points)), 0, k, device
-    )
+    squares = np.einsum("ij,ij->i", points, points)[:, None]
+    queries = np.hstack([points, np.ones_like(squares)])
+    found, best = _exact(queries, np.hstack([points, -squares / 2]), k, device, np.arange(len(points)))
     return found, np.sqrt(np.maximum(squares - 2 * best, 0))

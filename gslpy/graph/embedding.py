@@ -1,54 +1,75 @@
-"""The unit vectors on which an acoustic graph is built."""
+"""The unit vectors on which a graph is built. An embedding is fitted on some frames, and applies to any."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gslpy.arrays import Array, Moments
-from gslpy.graph.cosine_search import unit_rows
 
 _SAMPLE = 4096  # rows that decide the principal axes
 _BLOCK = 2048
 _FRAME_WIDTH = 40  # frames are reduced to this before they are spliced
-CONTEXTUAL = 128  # features wider than this come from a network, and have seen their context already
 _SKETCH = 512
-_POSTERIOR_TAPS = np.array([-3, 0, 3])
+_ALONE = np.zeros(1, int)
 
 
-def _project(frames: Array, taps: Array, dimensions: int, whitening: float = 0.0) -> Array:
-    """Splice each frame with those at `taps` from it, and keep the leading principal axes."""
-
-    def spliced(rows: Array) -> Array:
-        return frames.take(rows[:, None] + taps, axis=0, mode="clip").reshape(len(rows), -1)
-
-    everything = np.arange(len(frames))
-    if frames.shape[1] * len(taps) <= dimensions:
-        return spliced(everything)
-    if frames.shape[1] > _SKETCH:  # a fixed random projection first, since the axes cost the width cubed
-        frames = frames @ np.random.default_rng(0).standard_normal((frames.shape[1], _SKETCH), np.float32)
-    sample = spliced(everything[:: -(-len(frames) // _SAMPLE)])
-    energies, axes = np.linalg.eigh(sample.T @ sample)
-    energies = np.maximum(energies[-dimensions:] / max(energies[-1], 1e-20), 1e-3)
-    axes = axes[:, -dimensions:] / energies ** (whitening / 2)
-    return np.concatenate([spliced(everything[at : at + _BLOCK]) @ axes for at in range(0, len(frames), _BLOCK)])
+def unit_rows(vectors: Array) -> Array:
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return np.ascontiguousarray(vectors / np.maximum(norms, 1e-20)[:, None], np.float32)
 
 
-def _narrow(frames: Array) -> Array:
-    return frames if frames.shape[1] <= _FRAME_WIDTH else _project(frames, np.zeros(1, int), _FRAME_WIDTH)
+def _spliced(frames: Array, rows: Array, taps: Array) -> Array:
+    return frames.take(rows[:, None] + taps, axis=0, mode="clip").reshape(len(rows), -1)
 
 
-def normalized(features: Array) -> Array:
-    moments = Moments()
-    moments.add(features)
-    return moments.normalize(features)
+class Projection(NamedTuple):
+    """Each frame beside those at `taps` from it, on some axes. Without axes, every column is kept."""
+
+    taps: Array = _ALONE
+    axes: Array | None = None  # (taps * columns, dimensions)
+
+    @classmethod
+    def fit(cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0) -> "Projection":
+        """The leading principal axes. A `whitening` of 1 gives them equal variance."""
+        if frames.shape[1] * len(taps) <= dimensions:
+            return cls(taps)
+        sample = _spliced(frames, np.arange(0, len(frames), -(-len(frames) // _SAMPLE)), taps)
+        sketch = None
+        if frames.shape[1] > _SKETCH:  # a fixed random projection first, since the axes cost the width cubed
+            sketch = np.random.default_rng(0).standard_normal((sample.shape[1], _SKETCH), np.float32)
+            sample = sample @ sketch
+        energies, axes = np.linalg.eigh(sample.T @ sample)
+        energies = np.maximum(energies[-dimensions:] / max(energies[-1], 1e-20), 1e-3)
+        axes = axes[:, -dimensions:] / energies ** (whitening / 2)
+        return cls(taps, axes if sketch is None else sketch @ axes)
+
+    def __call__(self, frames: Array) -> Array:
+        rows = np.arange(len(frames))
+        if self.axes is None:
+            return frames if len(self.taps) == 1 else _spliced(frames, rows, self.taps)
+        return np.concatenate(
+            [_spliced(frames, rows[at : at + _BLOCK], self.taps) @ self.axes for at in rows[::_BLOCK]]
+        )
 
 
-def embed_features(features: Array, context: int | None, dimensions: int) -> Array:
-    """One speaker's features: normalised, spliced, partly whitened, and of unit length."""
-    if context is None:
-        context = 0 if features.shape[1] > CONTEXTUAL else 4
-    frames = _narrow(normalized(features)) if context else normalized(features)
-    return unit_rows(_project(frames, np.arange(-context, context + 1), dimensions, whitening=0.4))
+class Embedding(NamedTuple):
+    """Frames are normalised, narrowed, spliced, projected and brought to unit length."""
 
+    moments: Moments | None
+    narrowing: Projection
+    projection: Projection
 
-def embed_posteriors(posteriors: Array, dimensions: int) -> Array:
-    """What the first pass believes about each frame and those 30 ms to either side."""
-    return unit_rows(_project(_narrow(np.sqrt(posteriors)), _POSTERIOR_TAPS, dimensions))
+    @classmethod
+    def fit(
+        cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0, normalize: bool = True
+    ) -> "Embedding":
+        """`frames` is (frames, columns), in order of time."""
+        moments = Moments.of(frames) if normalize else None
+        frames = moments.normalize(frames) if moments else frames
+        narrowing = Projection.fit(frames, _ALONE, _FRAME_WIDTH) if len(taps) > 1 else Projection()
+        return cls(moments, narrowing, Projection.fit(narrowing(frames), taps, dimensions, whitening))
+
+    def __call__(self, frames: Array) -> Array:
+        """(frames, dimensions) unit vectors."""
+        frames = self.moments.normalize(frames) if self.moments else frames
+        return unit_rows(self.projection(self.narrowing(frames)))

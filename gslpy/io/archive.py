@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import IO
@@ -125,9 +125,6 @@ class Archive(Mapping[str, Array]):
                 with located(self.name, key):
                     columns = int(np.nan_to_num(records.decode(record).ravel()[::2]).max(initial=-1)) + 1
                 self.records[key] = record._replace(kind="text-posterior", rows=1, columns=columns)
-
-    def keep(self, keys: Container[str]) -> None:
-        self.records = {key: record for key, record in self.records.items() if key in keys}
 
     def shape(self, key: str) -> tuple[int, ...]:
         record = self.records[key]

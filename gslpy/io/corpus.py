@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gslpy.errors import InputError, Problems, located, require_keys
+from gslpy.errors import Problems, located, require_keys
 from gslpy.io.archive import Archive, read_entries
 from gslpy.io.audio import SAMPLE_RATE, Sounds
-from gslpy.io.datadir import Utterance, read_data_dir
+from gslpy.io.datadir import Utterance, labels_of, read_data_dir
 from gslpy.io.framing import Repairs, count_frames, fill_intervals, frames_duration, frames_to_intervals
 from gslpy.io.intervals import Interval, find_label_files, read_ctm, read_intervals
 from gslpy.io.labels import fit_alignments
 from gslpy.io.options import FramingOptions
 from gslpy.io.phones import PhoneSet
 from gslpy.io.text import read_table
-
-LABEL_SOURCES = ("phones.ctm", "ali.ark", "textgrids", "phones.text")
 
 
 class Entry(NamedTuple):
@@ -30,7 +28,8 @@ class Entry(NamedTuple):
 
 def measure(utterances: Sequence[Utterance], problems: Problems) -> list[Entry]:
     """Open each recording, or each stored feature matrix, for its length."""
-    entries, sounds = [], Sounds()
+    entries = []
+    sounds = Sounds()
     if stored := {u.id: u.features for u in utterances if u.features}:
         with problems.noting():
             features = read_entries(stored, "feats.scp")
@@ -54,7 +53,8 @@ def add_labels(
     entries: Sequence[Entry], timed: dict[str, list[Interval]], name: str, problems: Problems
 ) -> list[Entry]:
     """Attach labels given by utterance, or by recording, and check them against the lengths."""
-    labelled, repairs = [], Repairs()
+    labelled = []
+    repairs = Repairs()
     with problems.noting():
         require_keys((e.utterance.id for e in entries if e.utterance.recording not in timed), timed, name)
     for entry in entries:
@@ -80,7 +80,8 @@ def _read_timed(
         )
         names = phones.names if phones else range(1 + max(int(labels.max(initial=0)) for labels in frames.values()))
         return {key: frames_to_intervals(labels, names) for key, labels in frames.items()}
-    files, timed = find_label_files(source), {}
+    files = find_label_files(source)
+    timed = {}
     for utterance, _, (rate, _, _), _, _ in entries:
         key = utterance.id if utterance.id in files else utterance.recording
         if key in files and key not in timed:
@@ -94,12 +95,10 @@ def read_labelled(
 ) -> list[Entry]:
     """A data directory with the first of `LABEL_SOURCES` that it has, or without `labels` none."""
     entries = measure(read_data_dir(directory, problems), problems)
-    source = next((directory / name for name in LABEL_SOURCES if (directory / name).exists()), None)
     if not labels or not entries:
         return entries
     with problems.noting():
-        if source is None:
-            raise InputError(f"{directory}: no labels; add one of {', '.join(LABEL_SOURCES)}")
+        source = labels_of(directory)
         if source.name != "phones.text":
             return add_labels(entries, _read_timed(source, entries, phones, tier, problems), str(source), problems)
         table = read_table(source)
@@ -114,7 +113,8 @@ def spoken(entry: Entry) -> list[str]:
 
 def spell_with(entries: Sequence[Entry], phones: PhoneSet, name: str, problems: Problems) -> list[Entry]:
     """Respell every label as the phone set has it."""
-    names, respelled = (*phones.names, "<unscored>"), []
+    names = (*phones.names, "<unscored>")
+    respelled = []
     for entry in entries:
         with problems.noting(), located(name, entry.utterance.id):
             labels = [names[column] for column in phones.columns(spoken(entry))]

@@ -13,6 +13,7 @@ from gslpy.io.archive import split_location
 from gslpy.io.streams import is_pipe, write_text
 from gslpy.io.text import Line, read_table
 
+LABEL_SOURCES = ("phones.ctm", "ali.ark", "textgrids", "phones.text")  # of which the first counts
 OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 
 
@@ -25,6 +26,7 @@ class Utterance(NamedTuple):
     end: float | None = None  # None is the end of the recording
     features: str | None = None  # an scp entry, used where there is no audio
     channel: int | None = None  # from `utt2channel`, which carries a Lhotse manifest's choice
+    text: str | None = None  # the words that are said, where they are known
 
     def duration_within(self, recording: float) -> float:
         end = recording if self.end is None else self.end
@@ -98,17 +100,28 @@ def read_data_dir(directory: Path, problems: Problems | None = None) -> list[Utt
     if (directory / "utt2channel").is_file():
         table = read_table(directory / "utt2channel", 1, found)
         channels = {key: Line(table.name, value).integer(value) for key, value in table.items()}
+    text = read_table(directory / "text", None, found, empty=True) if (directory / "text").is_file() else {}
     if not segments and not found:
         found.append(f"{directory}: no utterances")
     if problems is None:
         found.raise_first()
     return [
-        Utterance(key, speakers[key], recording, sources[recording], start, end, channel=channels.get(key))
+        Utterance(key, speakers[key], recording, sources[recording], start, end, None, channels.get(key), text.get(key))
         if has_audio
-        else Utterance(key, speakers[key], key, None, features=sources[key])
+        else Utterance(key, speakers[key], key, None, features=sources[key], text=text.get(key))
         for key, (recording, start, end) in sorted(segments.items(), key=lambda item: by_bytes(item[0]))
         if key in speakers and recording in sources
     ]
+
+
+def find_labels(directory: Path) -> Path | None:
+    return next((directory / name for name in LABEL_SOURCES if (directory / name).exists()), None)
+
+
+def labels_of(directory: Path) -> Path:
+    if (source := find_labels(directory)) is None:
+        raise InputError(f"{directory}: no labels; add one of {', '.join(LABEL_SOURCES)}")
+    return source
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -141,34 +154,40 @@ def read_sound_folder(folder: Path) -> list[Utterance]:
     return [utterances[key] for key in sorted(utterances, key=by_bytes)]
 
 
+def table_text(table: Mapping[str, object]) -> str:
+    return "".join(f"{key} {table[key]}\n" for key in sorted(table, key=by_bytes))
+
+
 def write_table(path: str | Path, table: Mapping[str, object]) -> None:
-    write_text(path, "".join(f"{key} {table[key]}\n" for key in sorted(table, key=by_bytes)))
+    write_text(path, table_text(table))
 
 
-def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
-    """Write the tables that describe `utterances`, and remove those that would contradict them."""
+def spk2utt_of(utt2spk: Mapping[str, str]) -> dict[str, str]:
+    groups = group_by_speaker(sorted(utt2spk, key=by_bytes), utt2spk)
+    return {speaker: " ".join(keys) for speaker, keys in groups.items()}
+
+
+def tables_of(utterances: Sequence[Utterance]) -> dict[str, Mapping[str, object]]:
+    """The files that describe `utterances`. An empty table stands for a file that would contradict them."""
     utt2spk = {u.id: u.speaker for u in utterances}
-    spk2utt = group_by_speaker(sorted(utt2spk, key=by_bytes), utt2spk)
     cut = any(u.id != u.recording or u.start or u.end is not None for u in utterances)
     tables: dict[str, Mapping[str, object]] = {
         "utt2spk": utt2spk,
-        "spk2utt": {speaker: " ".join(keys) for speaker, keys in spk2utt.items()},
+        "spk2utt": spk2utt_of(utt2spk),
         "wav.scp": {u.recording: u.audio for u in utterances if u.audio},
         "segments": {u.id: f"{u.recording} {u.start} {-1 if u.end is None else u.end}" for u in utterances if cut},
         "utt2channel": {u.id: u.channel for u in utterances if u.channel is not None},
     }
     if stored := {u.id: u.features for u in utterances if u.features}:
         tables["feats.scp"] = stored
-    for name, table in tables.items():
+    if text := {u.id: u.text for u in utterances if u.text is not None}:
+        tables["text"] = text
+    return tables
+
+
+def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
+    for name, table in tables_of(utterances).items():
         if table:
             write_table(directory / name, table)
         else:
             (directory / name).unlink(missing_ok=True)
-
-
-def shard_keys(utt2spk: Mapping[str, str], job: int, jobs: int) -> set[str]:
-    """The utterances of job 1..`jobs`: whole speakers, largest first, each to the job with the least so far."""
-    shares: list[list[str]] = [[] for _ in range(jobs)]
-    for _, keys in sorted(group_by_speaker(utt2spk, utt2spk).items(), key=lambda item: (-len(item[1]), item[0])):
-        min(shares, key=len).extend(keys)
-    return set(shares[job - 1])

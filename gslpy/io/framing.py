@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gslpy.arrays import FRAME_LENGTH, FRAME_SHIFT, Array, runs
+from gslpy.arrays import Array, runs
 from gslpy.errors import InputError
 from gslpy.io.intervals import Interval
-from gslpy.io.options import FramingOptions
+from gslpy.io.options import FRAME_LENGTH, FRAME_SHIFT, FramingOptions
 from gslpy.io.phones import UNSCORED, PhoneSet
 
 LONGEST_EXTENSION = 1.0  # seconds by which the last label may fall short of the audio
@@ -28,8 +28,8 @@ class Repairs(Counter[str]):
         self.clear()
 
 
-def count_frames(duration: float) -> int:
-    return max(0, 1 + int((duration - FRAME_LENGTH) / FRAME_SHIFT + 1e-6)) if duration >= FRAME_LENGTH else 0
+def count_frames(duration: float, shift: float = FRAME_SHIFT) -> int:
+    return max(0, 1 + int((duration - FRAME_LENGTH) / shift + 1e-6)) if duration >= FRAME_LENGTH else 0
 
 
 def match_rows(have: int, rows: int, options: FramingOptions, repairs: Repairs) -> Array:
@@ -37,7 +37,7 @@ def match_rows(have: int, rows: int, options: FramingOptions, repairs: Repairs) 
 
     Surplus frames are trimmed. A row past the second table's end gets a number of `have` or more.
     """
-    for step in dict.fromkeys((options.frame_subsampling_factor, 1)):
+    for step in dict.fromkeys((options.frame_subsampling_factor, 1, max(round(options.shift / FRAME_SHIFT), 1))):
         difference = abs(-(-have // step) - rows)
         if difference <= options.length_tolerance and (have or not rows):
             if difference:
@@ -74,25 +74,27 @@ def fill_intervals(intervals: Sequence[Interval], duration: float, repairs: Repa
     return [interval._replace(end=end) for interval, end in zip(filled, ends)]
 
 
-def label_frames(intervals: Sequence[Interval], frames: int, phones: PhoneSet, step: int = 1) -> Array:
+def label_frames(intervals: Sequence[Interval], frames: int, phones: PhoneSet, shift: float = FRAME_SHIFT) -> Array:
     """The column of the label under each frame's centre. `intervals` come from `fill_intervals`."""
-    centres = np.arange(frames) * step * FRAME_SHIFT + FRAME_LENGTH / 2
+    centres = np.arange(frames) * shift + FRAME_LENGTH / 2
     starts = np.array([interval.start for interval in intervals])
     # A boundary exactly on a centre belongs to the later label, however its time was rounded.
     return phones.columns([i.label for i in intervals])[np.searchsorted(starts, centres + 1e-7, "right") - 1]
 
 
-def frames_duration(frames: int, step: int = 1) -> float:
-    return (frames * step - 1) * FRAME_SHIFT + FRAME_LENGTH
+def frames_duration(frames: int, shift: float = FRAME_SHIFT) -> float:
+    return frames * shift + FRAME_LENGTH - FRAME_SHIFT
 
 
-def segments_to_intervals(columns: Array, bounds: Array, names: Sequence[object], step: int = 1) -> list[Interval]:
+def segments_to_intervals(
+    columns: Array, bounds: Array, names: Sequence[object], shift: float = FRAME_SHIFT
+) -> list[Interval]:
     """Boundaries go midway between frame centres, so that the intervals read back as the same frames."""
-    times = np.round((bounds - 0.5) * step * FRAME_SHIFT + FRAME_LENGTH / 2, 4)
-    times[0], times[-1] = 0, round(frames_duration(bounds[-1], step), 4)
+    times = np.round((bounds - 0.5) * shift + FRAME_LENGTH / 2, 4)
+    times[0], times[-1] = 0, round(frames_duration(bounds[-1], shift), 4)
     labels = ["<unscored>" if column == UNSCORED else str(names[column]) for column in columns]
     return [Interval(*entry) for entry in zip(times[:-1].tolist(), times[1:].tolist(), labels)]
 
 
-def frames_to_intervals(labels: Array, names: Sequence[object], step: int = 1) -> list[Interval]:
-    return segments_to_intervals(*runs(labels), names, step)
+def frames_to_intervals(labels: Array, names: Sequence[object], shift: float = FRAME_SHIFT) -> list[Interval]:
+    return segments_to_intervals(*runs(labels), names, shift)

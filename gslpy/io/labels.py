@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gslpy.arrays import Array, Table, as_array, name_of, runs
+from gslpy.arrays import Array, Table, TableSource, as_array, name_of, runs
 from gslpy.errors import InputError, located, require_keys
 from gslpy.io.archive import Archive
 from gslpy.io.framing import Repairs, count_frames, fill_intervals, frames_duration, label_frames, match_rows
 from gslpy.io.intervals import Interval, find_label_files, read_ctm, read_intervals
-from gslpy.io.options import FramingOptions
+from gslpy.io.options import FRAME_SHIFT, FramingOptions
 from gslpy.io.phones import UNSCORED, PhoneSet
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
@@ -33,6 +33,10 @@ class Labels(dict[str, Array]):
     def __init__(self) -> None:
         super().__init__()
         self.transcripts: dict[str, Array] = {}
+
+    @property
+    def columns_used(self) -> int:
+        return 1 + max((int(values.max(initial=0)) for values in self.values()), default=0)
 
 
 def check_alignment(values: Array, classes: int | None, first: int = 0) -> Array:
@@ -56,7 +60,9 @@ def fit_alignments(
     table: Table, rows: Mapping[str, int], classes: int | None, options: FramingOptions, first: int = 0
 ) -> Labels:
     """Check per-frame labels and bring each to its utterance's number of rows."""
-    name, labels, repairs = name_of(table, "labels"), Labels(), Repairs()
+    name = name_of(table, "labels")
+    labels = Labels()
+    repairs = Repairs()
     require_keys(rows, table, name)
     for key, count in rows.items():
         values = as_array(table[key])
@@ -74,23 +80,24 @@ def fit_alignments(
 
 
 def fit_intervals(
-    table: Mapping[str, list[Interval]], name: str, rows: Mapping[str, int], phones: PhoneSet, step: int = 1
+    table: Mapping[str, list[Interval]], name: str, rows: Mapping[str, int], phones: PhoneSet, shift: float
 ) -> Labels:
-    labels, repairs = Labels(), Repairs()
+    labels = Labels()
+    repairs = Repairs()
     require_keys((key for key, count in rows.items() if count), table, name)
     for key, count in rows.items():
         labels[key] = labels.transcripts[key] = np.zeros(0, np.int32)
         if count:
             with located(name, key):
-                duration = frames_duration(count, step)
+                duration = frames_duration(count, shift)
                 factor = round(max(interval.end for interval in table[key] or [Interval(0, 0, "")]) / duration)
-                if step == 1 and 1 < factor < 5:
+                if shift == FRAME_SHIFT and 1 < factor < 5:
                     raise InputError(
                         f"the labels last {factor} times as long as the {count} frames; "
-                        f"for a chain model, try --frame-subsampling-factor {factor}"
+                        f"for a chain model, try --frame-subsampling-factor {factor}, or else --frame-shift"
                     )
                 intervals = fill_intervals(table[key], duration, repairs)
-                labels[key] = label_frames(intervals, count, phones, step)
+                labels[key] = label_frames(intervals, count, phones, shift)
                 spoken = phones.columns([interval.label for interval in intervals])
             spoken = spoken[spoken != UNSCORED]
             labels.transcripts[key] = spoken[(np.diff(spoken, prepend=-1) != 0) | (spoken != phones.silence)]
@@ -106,7 +113,8 @@ def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> 
         return Archive(source, integers=True)
     with ExitStack() as stack:
         stream = stack.enter_context(open_input(source))  # once, since it may be a pipe
-        head, readable = stream.read(4096), source if Path(source).is_file() else stream.name
+        head = stream.read(4096)
+        readable = source if Path(source).is_file() else stream.name
         if b" \0B" not in head and _TIMED.search(decode(head)):
             return read_ctm(readable)
         archive = Archive(readable, integers=True)
@@ -116,7 +124,7 @@ def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> 
 
 
 def read_labels(
-    source: str,
+    source: TableSource,
     rows: Mapping[str, int] | None,
     classes: int | None,
     phones: PhoneSet | None,
@@ -124,32 +132,36 @@ def read_labels(
     tier: str | None = None,
     partial: bool = False,
 ) -> Labels:
-    """Labels from an integer archive, a CTM, or a folder of TextGrid, `.phn` or `.lab` files.
+    """Labels from integer vectors, a CTM, or a folder of TextGrid, `.phn` or `.lab` files.
 
     Without `rows`, all of them, at their own lengths. With `partial`, some utterances may have none.
     """
-    table, step = _open_labels(source, tier, rows), options.frame_subsampling_factor
+    table: Table = source if isinstance(source, Mapping) else _open_labels(str(source), tier, rows)
+    name = name_of(source, "labels")
     if partial and rows is not None:
         rows = {key: count for key, count in rows.items() if key in table}
         if not rows:
-            log.warning("%s has labels for none of these utterances", source)
-    if isinstance(table, Archive):
-        rows = {key: -(-table.shape(key)[0] // step) for key in table} if rows is None else rows
+            log.warning("%s has labels for none of these utterances", name)
+    if table is source or isinstance(table, Archive):
+        if rows is None:
+            rows = {key: -(-len(table[key]) // options.frame_subsampling_factor) for key in table}
         return fit_alignments(table, rows, classes, options, first=int(phones is not None))
     if phones is None:
-        raise InputError(f"{source}: labels with phone names need --phones")
+        raise InputError(f"{name}: labels with phone names need --phones")
     if rows is None:
         ends = {key: max((interval.end for interval in intervals), default=0) for key, intervals in table.items()}
-        rows = {key: -(-count_frames(end) // step) for key, end in ends.items()}
-    return fit_intervals(table, source, rows, phones, step)
+        rows = {key: count_frames(end, options.shift) for key, end in ends.items()}
+    return fit_intervals(table, name, rows, phones, options.shift)
 
 
-def read_transcripts(source: str, keys: list[str], phones: PhoneSet) -> dict[str, Array]:
+def read_transcripts(source: str | Path | Mapping[str, str], keys: list[str], phones: PhoneSet) -> dict[str, Array]:
     """Lines of `utterance phone phone...`, as columns. Phones that are not scored are left out."""
-    table, transcripts = read_table(source), {}
-    require_keys(keys, table, source)
+    table = source if isinstance(source, Mapping) else read_table(source)
+    name = name_of(table, "transcripts")
+    require_keys(keys, table, name)
+    transcripts = {}
     for key in keys:
-        with located(source, key):
+        with located(name, key):
             columns = phones.columns(table[key].split())
             transcripts[key] = columns[columns != UNSCORED]
             if not len(transcripts[key]):

@@ -39,7 +39,8 @@ def save_manifest(path: Path, manifest: Any) -> None:
 
 
 def write_manifests(folder: Path, entries: Sequence[Entry]) -> None:
-    recordings, supervisions = {}, []
+    recordings = {}
+    supervisions = []
     for utterance, duration, (rate, samples, count), phones, transcript in entries:
         if audio := utterance.audio:
             source = lhotse.AudioSource("command" if is_pipe(audio) else "file", list(range(count)), audio.rstrip("| "))
@@ -57,6 +58,7 @@ def write_manifests(folder: Path, entries: Sequence[Entry]) -> None:
                 utterance.start,
                 duration,
                 utterance.channel if utterance.channel is not None else 0 if count == 1 else list(range(count)),
+                text=utterance.text,
                 speaker=utterance.speaker,
                 alignment={"phone": items} if items else None,
                 custom={name: value for name, value in custom.items() if value} or None,
@@ -100,14 +102,23 @@ def _aligned(supervision: Any, start: float, own_start: float) -> list[Interval]
     return [Interval(i.start + shift, i.end + shift, i.label) for i in intervals]
 
 
+def _text_of(supervisions: Sequence[Any]) -> str | None:
+    """On one line, in order of time. With a part that is unknown, the whole is."""
+    if not supervisions or any(supervision.text is None for supervision in supervisions):
+        return None
+    return " ".join(word for s in sorted(supervisions, key=lambda s: s.start) for word in s.text.split())
+
+
 def read_manifests(paths: Sequence[Path], problems: Problems) -> list[Entry]:
     """One utterance for each cut; or, given recordings, for each supervision or else each recording."""
-    name, folder = str(paths[-1]), Path(os.path.abspath(paths[0])).parent
+    name = str(paths[-1])
+    folder = Path(os.path.abspath(paths[0])).parent
     kinds: dict[str, list[Any]] = {}
     for item in (item for path in paths for item in load_manifest(path)):
         kinds.setdefault(type(item).__name__ if not isinstance(item, lhotse.cut.Cut) else "Cut", []).append(item)
     recordings = {recording.id: recording for recording in kinds.get("Recording", ())}
-    entries, timed = [], {}
+    entries = []
+    timed = {}
     for item in kinds.get("Cut") or kinds.get("SupervisionSegment") or kinds.get("Recording") or ():
         with problems.noting(), located(name, item.id):
             if isinstance(item, lhotse.Recording):
@@ -126,7 +137,8 @@ def read_manifests(paths: Sequence[Path], problems: Problems) -> list[Entry]:
                 )
             else:
                 raise InputError("it has no recording of its own; give the recordings too, or unmixed cuts")
-            entries.append(entry._replace(transcript=custom.get("phones")))
+            utterance = entry.utterance._replace(text=_text_of(supervisions))
+            entries.append(entry._replace(utterance=utterance, transcript=custom.get("phones")))
             offset = item.start if is_cut else 0
             if intervals := [i for s in supervisions for i in _aligned(s, offset + s.start, s.start)]:
                 # A cut may take part of its labels. A supervision's labels must fit it, so they are not clipped.

@@ -12,9 +12,10 @@ import numpy as np
 
 from gslpy.arrays import Array
 from gslpy.errors import InputError, located
+from gslpy.io.migrations import upgraded
 from gslpy.io.streams import open_input, open_output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(path: str | Path, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -25,7 +26,7 @@ def write_model(path: str | Path, kind: str, settings: Mapping[str, Any], arrays
 
 @contextmanager
 def read_model(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
-    """The settings and arrays. Anything missing or misshapen inside the block is reported as damage."""
+    """The settings, in today's format, and the arrays. Anything amiss inside the block counts as damage."""
     with open_input(path) as stream, located(path):
         try:
             with np.load(stream, allow_pickle=False) as stored:
@@ -35,7 +36,7 @@ def read_model(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], di
                 raise InputError(f"model format {header['format']} needs a newer gslpy")
             if header["kind"] != kind:
                 raise InputError(f"this is a {header['kind']} model, but a {kind} model is needed")
-            yield header["settings"], arrays
+            yield upgraded(header["format"], kind, header["settings"], arrays), arrays
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):

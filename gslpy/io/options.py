@@ -1,8 +1,15 @@
-"""Options of frame matching. Importing this module loads no heavy library."""
+"""Options that say how to read posteriors and labels. Importing this module loads no heavy library."""
 
 from dataclasses import dataclass
 
 from gslpy.options import Options, option
+
+FRAME_SHIFT = 0.01  # seconds, of gslpy's own features and of any that do not say
+FRAME_LENGTH = 0.025
+INPUT_TYPES = ("probs", "logprobs", "logits", "loglikes")
+LABEL_FORMS = ("ali", "ids", "ctm", "textgrid")
+UNIT_KINDS = ("phones", "states", "ctc", "classes")
+SETTING_FILES = ("frame_shift", "units")  # in which a data directory says what its rows are
 
 
 @dataclass(frozen=True)
@@ -11,3 +18,53 @@ class FramingOptions(Options):
         1, "Feature or label frames to one posterior row; 3 for chain models.", low=1, high=16
     )
     length_tolerance: int = option(2, "Frames by which two lengths of one utterance may differ.", low=0)
+    frame_shift: float | None = option(
+        None,
+        "Seconds from one row to the next: the data directory's frame_shift, or 0.01, times the subsampling factor.",
+        low=0.001,
+        high=1,
+    )
+
+    @property
+    def shift(self) -> float:
+        return self.frame_shift or round(FRAME_SHIFT * self.frame_subsampling_factor, 6)
+
+
+@dataclass(frozen=True)
+class LabelOptions(Options):
+    phones: str | None = option(
+        None, "Kaldi's phones.txt. Labels are then phone ids, a CTM or a folder of label files.", file=True
+    )
+    tier: str | None = option(None, "The TextGrid tier that holds the labels.")
+
+
+@dataclass(frozen=True)
+class UnitOptions(Options):
+    units: str | None = option(
+        None,
+        "What the columns are: phones, tied HMM states, CTC tokens, or other classes. By default it comes from the "
+        "model, the tables or the data directory, or else is decided from the posteriors and logged.",
+        choices=UNIT_KINDS,
+    )
+    pdf_map: str | None = option(None, "Lines of 'pdf phone', for columns that are tied states.", file=True)
+
+
+@dataclass(frozen=True)
+class InputOptions(Options):
+    input_type: str | None = option(
+        None, "What the rows hold. Probabilities and their logarithms are recognised.", choices=INPUT_TYPES
+    )
+    columns: int | None = option(None, "The width of a sparse Posterior archive.", low=1)
+
+
+@dataclass(frozen=True)
+class ReadingOptions(FramingOptions, LabelOptions, UnitOptions, InputOptions):
+    """All that a command on posteriors may be told about them."""
+
+
+@dataclass(frozen=True)
+class FoldingOptions(Options):
+    phone_map: str | None = option(
+        None, "Lines of 'phone class' to score by. TIMIT's phones fold to 39 without it.", file=True
+    )
+    fold: str = option("sum", "Sum each class's columns, or map the best column.", choices=("sum", "best"))

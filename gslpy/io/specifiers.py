@@ -9,6 +9,10 @@ from gslpy.errors import InputError
 _FLAGS = {"ark", "scp", "t", "b", "s", "ns", "cs", "ncs", "o", "no", "p", "np", "f", "nf", "bg"}
 
 
+class Source(str):
+    """An argument that names an input: a path, a specifier or a pipe. A step watches the file behind it."""
+
+
 class Specifier(NamedTuple):
     ark: str | None
     scp: str | None

@@ -82,19 +82,21 @@ class KeyTable(dict[str, str]):
     name: str
 
 
-def read_table(source: str | Path, words: int | None = None, problems: Problems | None = None) -> KeyTable:
-    """Read `key value` lines. With `words`, each value must have exactly that many."""
+def read_table(
+    source: str | Path, words: int | None = None, problems: Problems | None = None, empty: bool = False
+) -> KeyTable:
+    """Read `key value` lines. With `words`, each value must have exactly that many. With `empty`, it may have none."""
     found = Problems() if problems is None else problems
     table = KeyTable()
     table.name = str(source)
     for line in read_lines(source):
         key, *rest = line.text.split(None, 1)
-        if not rest or (words and len(rest[0].split()) != words):
+        if not (rest or empty) or (words and len(rest[0].split()) != words):
             found.append(f"{line.place}: expected a key and {words or 'its'} value(s), found {line.text!r}")
         elif key in table:
             found.append(f"{line.place}: duplicate key {key}")
         else:
-            table[key] = rest[0]
+            table[key] = "".join(rest)
     if problems is None:
         found.raise_first()
     return table

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gslpy.arrays import FRAME_LENGTH, FRAME_SHIFT, Array, LazyTable, matrix_sizes
+from gslpy.arrays import Array, LazyTable, TableSource, as_array, matrix_sizes, name_of
 from gslpy.errors import InputError, located, require_keys
-from gslpy.io.archive import Archive
 from gslpy.io.framing import LONGEST_EXTENSION, Repairs, frames_duration, match_rows
 from gslpy.io.intervals import find_label_files
-from gslpy.io.options import FramingOptions
+from gslpy.io.options import FRAME_LENGTH, FRAME_SHIFT, FramingOptions
+from gslpy.io.tables import open_table
 from gslpy.io.text import read_lines
 
 _END = b"EST_Header_End\n"
@@ -48,43 +48,48 @@ def read_track(path: Path) -> tuple[Array, Array]:
     return rows[:, 0], np.where(rows[:, 1:2] > 0, rows[:, 2:], np.nan) if flagged else rows[:, 1:]
 
 
-def to_frame_rate(times: Array, values: Array, frames: int) -> Array:
-    """The mean over each frame's 10 ms, which also keeps faster motion from aliasing. NaN where any is missing."""
-    centres, step = np.arange(frames) * FRAME_SHIFT + FRAME_LENGTH / 2, float(np.median(np.diff(times)))
-    if abs(times[-1] - frames_duration(frames)) > LONGEST_EXTENSION:
-        raise InputError(f"the track ends at {times[-1]:.2f} s, but the audio at {frames_duration(frames):.2f} s")
-    taps = max(1, round(FRAME_SHIFT / step))
-    moments = centres[:, None] + (np.arange(taps) - (taps - 1) / 2) * FRAME_SHIFT / taps
+def to_frame_rate(times: Array, values: Array, frames: int, shift: float = FRAME_SHIFT) -> Array:
+    """The mean over each frame's shift, which also keeps faster motion from aliasing. NaN where any is missing."""
+    centres = np.arange(frames) * shift + FRAME_LENGTH / 2
+    step = float(np.median(np.diff(times)))
+    if abs(times[-1] - frames_duration(frames, shift)) > LONGEST_EXTENSION:
+        raise InputError(
+            f"the track ends at {times[-1]:.2f} s, but the audio at {frames_duration(frames, shift):.2f} s"
+        )
+    taps = max(1, round(shift / step))
+    moments = centres[:, None] + (np.arange(taps) - (taps - 1) / 2) * shift / taps
     channels = [np.interp(moments, times, channel, np.nan, np.nan).mean(axis=1) for channel in values.T]
     after = np.clip(np.searchsorted(times, centres), 1, len(times) - 1)
-    dropped = times[after] - times[after - 1] > max(2.5 * step, FRAME_SHIFT)
+    dropped = times[after] - times[after - 1] > max(2.5 * step, shift)
     return np.where(dropped[:, None], np.nan, np.column_stack(channels)).astype(np.float32)
 
 
-def read_targets(source: str, rows: Mapping[str, int], options: FramingOptions) -> Mapping[str, Array]:
+def read_targets(source: TableSource, rows: Mapping[str, int], options: FramingOptions) -> Mapping[str, Array]:
     """One row a frame, with NaN for what is missing, from an archive or a folder of `.ema` files."""
-    if Path(source).is_dir():
+    if not isinstance(source, Mapping) and Path(source).is_dir():
         files = find_label_files(Path(source), (".ema",))
-        require_keys(rows, files, source)
+        require_keys(rows, files, str(source))
         tracks = {}
         for key, count in rows.items():
             times, values = read_track(files[key])
             with located(files[key]):
-                tracks[key] = to_frame_rate(times, values, count)
-        matrix_sizes(tracks, source)
+                tracks[key] = to_frame_rate(times, values, count, options.shift)
+        matrix_sizes(tracks, str(source))
         return tracks
-    archive, repairs = Archive(source), Repairs()
-    require_keys(rows, archive, source)
+    archive = open_table(source)
+    name = name_of(archive, "targets")
+    repairs = Repairs()
+    require_keys(rows, archive, name)
     stored, columns = matrix_sizes(archive, "targets")
     for key, count in rows.items():
-        with located(source, key):
+        with located(name, key):
             match_rows(stored[key], count, options, repairs)
     repairs.report()
 
     def fitted(key: str) -> Array:
-        values = np.vstack([archive[key].reshape(stored[key], columns), np.full(columns, np.nan, np.float32)])
+        values = np.vstack([as_array(archive[key]).reshape(stored[key], columns), np.full(columns, np.nan, np.float32)])
         if np.isinf(values).any():
-            raise InputError(f"{source}: utterance {key}: infinity; mark a missing sample with NaN")
+            raise InputError(f"{name}: utterance {key}: infinity; mark a missing sample with NaN")
         return values[np.minimum(match_rows(stored[key], rows[key], options, Repairs()), stored[key])]
 
     return LazyTable(rows, fitted)

@@ -6,13 +6,29 @@ from gslpy.arrays import matrix_of
 from gslpy.errors import InputError, Problems, located, require_keys
 from gslpy.io.archive import Archive
 from gslpy.io.audio import Sounds
-from gslpy.io.corpus import LABEL_SOURCES, read_labelled, spell_with
-from gslpy.io.datadir import group_by_speaker, read_data_dir
+from gslpy.io.corpus import read_labelled, spell_with
+from gslpy.io.datadir import find_labels, group_by_speaker, read_data_dir
 from gslpy.io.labels import check_alignment
 from gslpy.io.phones import PhoneSet
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
 from gslpy.io.text import read_table
+
+
+def validate(
+    source: str | Path, *, phones: str | Path | None = None, tier: str | None = None, channel: int | None = None
+) -> int:
+    """The number of utterances in a data directory or an archive. The error lists every problem that it has."""
+    problems = Problems()
+    if Path(source).is_dir():
+        usual = Path(source).absolute().parent / "phones.txt"
+        symbols = PhoneSet.read(phones or usual) if phones or usual.is_file() else None
+        count = validate_data_dir(Path(source), symbols, tier, channel, problems)
+    else:
+        count = validate_archive(str(source), problems)
+    if problems:
+        raise InputError("\n  ".join([f"{source} has {len(problems)} problem(s):", *problems]))
+    return count
 
 
 def validate_archive(specifier: str, problems: Problems) -> int:
@@ -24,7 +40,8 @@ def validate_archive(specifier: str, problems: Problems) -> int:
         archives = [Archive(copy, integers, found) for found, integers in readings]
         # Kaldi's files do not say what they hold. The reading that gets further is the right one.
         integers = (len(archives[1]), not readings[1][0]) > (len(archives[0]), not readings[0][0])
-        archive, columns = archives[integers], 0
+        archive = archives[integers]
+        columns = 0
         archive.name = specifier
         problems += [
             problem.replace(copy, specifier).replace(stream.name, specifier) for problem in readings[integers][0]
@@ -47,11 +64,12 @@ def validate_archive(specifier: str, problems: Problems) -> int:
 def validate_data_dir(
     directory: Path, phones: PhoneSet | None, tier: str | None, channel: int | None, problems: Problems
 ) -> int:
-    labelled = any((directory / name).exists() for name in LABEL_SOURCES)
+    labelled = find_labels(directory) is not None
     entries = read_labelled(directory, phones, tier, problems, labelled)
     if phones:
         spell_with(entries, phones, str(directory), problems)
-    utterances, sounds = read_data_dir(directory, Problems()), Sounds()
+    utterances = read_data_dir(directory, Problems())
+    sounds = Sounds()
     for u in utterances:
         with problems.noting(), located(f"utterance {u.id}"):
             if u.audio:

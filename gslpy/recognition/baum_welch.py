@@ -12,7 +12,7 @@ import numpy as np
 from gslpy.acoustic.gaussians import Mixtures, component_shares, with_squares
 from gslpy.arrays import Array, normalize_rows, offsets_of
 from gslpy.compute.threads import parallel_map
-from gslpy.recognition.decoding import Segments
+from gslpy.sequence.decoding import Segments
 from gslpy.sequence.hmm import forward_backward
 from gslpy.sequence.phone_loop import STATES
 from gslpy.sequence.topology import chain

@@ -16,6 +16,7 @@ from gslpy.compute.threads import parallel_map, serial_blas
 from gslpy.errors import InputError, located
 from gslpy.io.datadir import group_by_speaker
 from gslpy.io.model_file import read_model, write_model
+from gslpy.limits import check_loop
 from gslpy.progress import progress
 from gslpy.recognition.baum_welch import (
     Counts,
@@ -28,9 +29,9 @@ from gslpy.recognition.baum_welch import (
     objective,
     split,
 )
-from gslpy.recognition.decoding import Segments, align, decode
 from gslpy.recognition.options import GmmOptions
-from gslpy.sequence.phone_loop import MAX_PHONES, STATES, PhoneLoop, count_phones
+from gslpy.sequence.decoding import Segments, align, decode
+from gslpy.sequence.phone_loop import STATES, PhoneLoop, count_phones
 from gslpy.smoothing.options import DecodingOptions
 
 _KIND = "gmm-hmm"
@@ -40,9 +41,9 @@ _ADAPTATION_COUNT = 20.0  # frames that a speaker must show to move a mean halfw
 log = logging.getLogger(__name__)
 
 
-def observations(features: Array) -> Array:
+def observations(features: Array, feature_kind: str) -> Array:
     """The features and their slopes. MFCCs have those already, and get second derivatives."""
-    slopes = deltas(features[:, CEPSTRA:] if features.shape[1] == 2 * CEPSTRA else features)
+    slopes = deltas(features[:, CEPSTRA:] if feature_kind == "mfcc" else features)
     return np.hstack([features, 3 * slopes])  # the factor brings the slopes' variance near 1
 
 
@@ -51,6 +52,7 @@ class Recognizer:
     model: GmmHmm
     bigram: Array
     inputs: int
+    feature_kind: str
     decoding: DecodingOptions = field(default_factory=lambda: DecodingOptions(acoustic_scale=0.2))
     adapt: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)  # the dev error at each size, for the report
@@ -64,7 +66,7 @@ class Recognizer:
         return int((self.model.mixtures.weights > 0).sum())
 
     def scores(self, features: Array) -> Array:
-        return self.model.mixtures.log_likelihoods(observations(features))
+        return self.model.mixtures.log_likelihoods(observations(features, self.feature_kind))
 
     def decode_scores(self, scores: Array) -> Segments:
         return decode(self.loop, self.decoding.acoustic_scale * scores, self.decoding.insertion_penalty)
@@ -72,7 +74,7 @@ class Recognizer:
     def adapted(self, frames: Frames, keys: list[str]) -> "Recognizer":
         """MAP adaptation of the means to one speaker, on this model's own transcripts."""
         decoded = parallel_map(lambda key: self.decode_scores(self.scores(frames[key])), keys)
-        counts = expect(self.model, _buffers(frames, dict(zip(keys, decoded)))())
+        counts = expect(self.model, _buffers(frames, self.feature_kind, dict(zip(keys, decoded)))())
         pull = Criterion("map", _ADAPTATION_COUNT, self.model.mixtures)
         return replace(self, model=maximize(self.model, counts, pull, means_only=True))
 
@@ -91,6 +93,7 @@ class Recognizer:
     def save(self, path: str | Path) -> None:
         settings = {
             "inputs": self.inputs,
+            "feature_kind": self.feature_kind,
             "decoding": asdict(self.decoding),
             "adapt": self.adapt,
             "history": self.history,
@@ -107,11 +110,13 @@ class Recognizer:
             return cls(GmmHmm(Mixtures(**arrays), stay), bigram, **settings)
 
 
-def _buffers(frames: Frames, segments: Mapping[str, Segments]) -> Callable[[], Iterable[list[Tokens]]]:
+def _buffers(
+    frames: Frames, feature_kind: str, segments: Mapping[str, Segments]
+) -> Callable[[], Iterable[list[Tokens]]]:
     """A function that goes through the data once. Data that fit one buffer are gathered only once."""
 
     def gather(keys: list[str]) -> list[Tokens]:
-        return gather_tokens((observations(frames[key]), segments[key]) for key in keys)
+        return gather_tokens((observations(frames[key], feature_kind), segments[key]) for key in keys)
 
     groups = frames.buffers(sorted(segments), _BUFFER_FRAMES)
     resident = [gather(groups[0])] if len(groups) == 1 else None
@@ -127,23 +132,24 @@ def _iterate(
         current = objective(model, counts, criterion)
         if current < previous - 1e-4 * abs(previous):
             log.warning("the %s objective fell from %.1f to %.1f", criterion.name, previous, current)
-        previous, model = current, maximize(model, counts, criterion)
+        previous = current
+        model = maximize(model, counts, criterion)
     return model, counts
 
 
 def _flat_start(frames: Frames, segments: Mapping[str, Segments], phones: int) -> Recognizer:
-    if phones > MAX_PHONES:
-        raise InputError(f"a GMM-HMM takes at most {MAX_PHONES} phones, not {phones}")
+    check_loop(phones)
     counts = count_phones((part.phones[part.phones >= 0] for part in segments.values()), [], phones)
-    columns = observations(np.zeros((1, frames.columns))).shape[1]
-    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns)
+    columns = observations(np.zeros((1, frames.columns)), frames.kind).shape[1]
+    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns, frames.kind)
 
 
 def grow(
     frames: Frames, segments: Mapping[str, Segments], phones: int, options: GmmOptions
 ) -> Iterator[tuple[Recognizer, float]]:
     """The recogniser at each mixture size, with its description length in nats."""
-    recognizer, data = _flat_start(frames, segments, phones), _buffers(frames, segments)
+    recognizer = _flat_start(frames, segments, phones)
+    data = _buffers(frames, frames.kind, segments)
     with serial_blas():
         model, counts = _iterate(recognizer.model, data, Criterion(), options.iterations)
         if not (total := counts.moments[..., -1].sum()):
@@ -151,7 +157,8 @@ def grow(
         # MAP pulls each component towards its state's single Gaussian, itself pulled towards all speech.
         overall = Criterion("map", options.regularizer or 1.0, recognizer.model.mixtures)
         prior = maximize(model, counts, overall).mixtures if options.criterion == "map" else None
-        criterion, size = Criterion(options.criterion, options.regularizer or 1.0, prior), 1
+        criterion = Criterion(options.criterion, options.regularizer or 1.0, prior)
+        size = 1
         while True:
             model, counts = _iterate(model, data, criterion, options.iterations)
             recognizer = replace(recognizer, model=model)
@@ -180,10 +187,11 @@ def align_from_scratch(
             return align(recognizer.loop, 0.2 * recognizer.scores(frames[key]), transcripts[key], silence)
 
     segments = {key: evenly(key) for key in train}
-    recognizer, sizes = _flat_start(frames, segments, phones), [1] * 10 + [2] * 3 + [4] * 3
+    recognizer = _flat_start(frames, segments, phones)
+    sizes = [1] * 10 + [2] * 3 + [4] * 3
     with serial_blas():
         for size in progress(sizes, len(sizes), "aligning"):
-            data = _buffers(frames, segments)
+            data = _buffers(frames, frames.kind, segments)
             model, counts = _iterate(recognizer.model, data, Criterion(), 2)
             if size > model.mixtures.weights.shape[1]:
                 model, _ = _iterate(split(model, counts, size), data, Criterion(), 3)

@@ -76,8 +76,11 @@ def balanced_sets(
     labels = np.concatenate([np.append(examples.targets[key], -1) for key in keys])  # -1 parts the utterances
     starts = np.cumsum([0] + [len(examples.targets[key]) + 1 for key in keys])
     before = np.append(-1, labels[:-1])
-    known, changed = (labels >= 0) & (before >= 0), labels != before
-    rng, places, truths = np.random.default_rng(seed), {}, {}
+    known = (labels >= 0) & (before >= 0)
+    changed = labels != before
+    rng = np.random.default_rng(seed)
+    places = {}
+    truths = {}
     for name, rule in detector_rules(kind).items():
         fires = known & rule[manners[before], manners[labels]]
         pools = [np.flatnonzero(mask) for mask in (fires, known & changed & ~fires, known & ~changed)]
@@ -120,7 +123,7 @@ class Detectors(NamedTuple):
         if not len(windows):
             raise InputError("the training labels hold no landmarks")
         # Manner shows in the energy and the broad shape of the spectrum, more than in the higher cepstra.
-        order = np.arange(windows.shape[1]) % CEPSTRA * (train.frames.columns == 2 * CEPSTRA)
+        order = np.arange(windows.shape[1]) % CEPSTRA * (train.frames.kind == "mfcc")
         basis = nystroem_basis(windows, options.seed, 1 / (1 + 0.6 * order))
         weights, bias = np.zeros((len(basis.bias), len(sets))), np.full(len(sets), -1.0)
         for column, (name, part) in enumerate(sets.items()):
@@ -128,8 +131,10 @@ class Detectors(NamedTuple):
                 log.warning("the training labels hold no example of %s, so that detector never fires", name)
                 continue
             by_risk = name not in held_out or not len(held_out[name].truth)
-            checked, coordinates = part if by_risk else held_out[name], basis(part.windows)
-            fits, checking = ([fit_svm(coordinates, part.truth, cost) for cost in _COSTS], basis(checked.windows))
+            checked = part if by_risk else held_out[name]
+            coordinates = basis(part.windows)
+            fits = [fit_svm(coordinates, part.truth, cost) for cost in _COSTS]
+            checking = basis(checked.windows)
             costs = [
                 np.mean(((checking @ w + b)[:, 0] > 0) != checked.truth) + by_risk * penalty for w, b, penalty in fits
             ]

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from gslpy.io.options import LABEL_FORMS
 from gslpy.options import Options, option
+
+DECODED_FORMS = ("phones", *LABEL_FORMS)
 
 
 @dataclass(frozen=True)

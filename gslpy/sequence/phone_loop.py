@@ -9,7 +9,6 @@ from gslpy.arrays import Array, normalize_rows
 from gslpy.sequence.topology import Hmm
 
 STATES = 3
-MAX_PHONES = 256  # more columns than this are not phones, but tied states
 
 
 class PhoneLoop(NamedTuple):
@@ -19,9 +18,11 @@ class PhoneLoop(NamedTuple):
     def hmm(self, penalty: float = 0.0, tied: bool = True) -> Hmm:
         """Each new phone costs `penalty` nats. With `tied`, a phone's states share one column."""
         phones, length = self.stay.shape
-        advance, initial = 1 - self.stay, np.zeros(self.stay.shape)
+        advance = 1 - self.stay
+        initial = np.zeros(self.stay.shape)
         switch = advance[:, -1:] * self.bigram[:-1] * np.exp(-penalty)
-        advance[:, -1], initial[:, 0] = 0, self.bigram[-1]
+        advance[:, -1] = 0
+        initial[:, 0] = self.bigram[-1]
         states = np.arange(phones * length)
         return Hmm(
             np.arange(phones + 1) * length,
@@ -35,7 +36,7 @@ class PhoneLoop(NamedTuple):
 
 
 class PhoneCounts(NamedTuple):
-    bigrams: Array  # (phones + 1, phones)
+    bigrams: Array  # (phones + 1, phones), or empty for units whose order is not modelled
     frames: Array  # (phones,)
 
     def without(self, part: "PhoneCounts") -> "PhoneCounts":
@@ -53,10 +54,10 @@ class PhoneCounts(NamedTuple):
         return PhoneLoop(bigram, np.repeat(stay[:, None], states, axis=1))
 
 
-def count_phones(transcripts: Iterable[Array], labels: Iterable[Array], phones: int) -> PhoneCounts:
-    """Frames of each class, and bigrams if the classes are few enough to be phones."""
-    counts = PhoneCounts(np.zeros((phones + 1, phones) if phones <= MAX_PHONES else (0, 0)), np.zeros(phones))
-    for transcript in transcripts if counts.bigrams.size else ():
+def count_phones(transcripts: Iterable[Array] | None, labels: Iterable[Array], phones: int) -> PhoneCounts:
+    """Frames of each class, and with `transcripts` bigrams."""
+    counts = PhoneCounts(np.zeros((0, 0) if transcripts is None else (phones + 1, phones)), np.zeros(phones))
+    for transcript in transcripts or ():
         np.add.at(counts.bigrams, (np.append(phones, transcript)[:-1], transcript), 1)
     for frames in labels:
         counts.frames[:] += np.bincount(frames[frames >= 0], minlength=phones)

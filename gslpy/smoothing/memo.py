@@ -6,13 +6,18 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, int | float | str) and isinstance(b, int | float | str) and a == b)
+
+
 class Memo:
-    """The latest result of each named step, with the options that it depends on."""
+    """Calls a stage, unless its latest call had the same arguments: equal settings, and the very same arrays."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, tuple[Any, Any]] = {}
+        self._latest: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
-    def __call__(self, step: str, depends_on: Any, compute: Callable[[], T]) -> T:
-        if step not in self._latest or self._latest[step][0] != depends_on:
-            self._latest[step] = depends_on, compute()
-        return self._latest[step][1]
+    def __call__(self, stage: Callable[..., T], *arguments: Any) -> T:
+        name = stage.__qualname__
+        if name not in self._latest or not all(map(_same, self._latest[name][0], arguments)):
+            self._latest[name] = arguments, stage(*arguments)
+        return self._latest[name][1]

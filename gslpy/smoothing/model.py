@@ -1,50 +1,98 @@
 """What `gslpy tune` learns, and the file that holds it."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from gslpy.errors import InputError
 from gslpy.io.model_file import read_model, write_model
+from gslpy.io.options import FRAME_SHIFT, FramingOptions, ReadingOptions
+from gslpy.io.units import Units, stated_units, with_frame_shift
+from gslpy.options import given_for, updated
 from gslpy.sequence.phone_loop import PhoneCounts
-from gslpy.smoothing.options import DecodingOptions, SmoothingOptions
+from gslpy.smoothing.options import METHODS, AcousticOptions, DecodingOptions, SmoothingOptions, method_options
 
 _KIND = "smoothing"
 
 
 @dataclass(frozen=True)
 class SmoothingModel:
-    options: SmoothingOptions = field(default_factory=SmoothingOptions)
+    options: SmoothingOptions = field(default_factory=AcousticOptions)
     decoding: DecodingOptions = field(default_factory=DecodingOptions)
     counts: PhoneCounts | None = None  # from labels: they give the phone HMM and the priors
-    phones: tuple[str, ...] = ()
+    units: Units = field(default_factory=Units)
     by_speaker: bool = False  # whether it was tuned with graphs that span speakers
-    step: int = 1  # the frame subsampling factor that it was tuned at
+    subsampling: int = 1  # the frame subsampling factor that it was tuned with
     dev: dict[str, float] = field(default_factory=dict)  # the objective before and after, for the record
 
     @property
-    def columns(self) -> int:
-        return 0 if self.counts is None else len(self.counts.frames)
+    def _own_frame_shift(self) -> float | None:
+        """A shift that later inputs have too, unless they say otherwise. One from subsampling is given anew."""
+        return self.units.frame_shift if self.subsampling == 1 and self.units.frame_shift != FRAME_SHIFT else None
 
-    def check_inputs(self, features: bool, speakers: bool, step: int) -> None:
-        """Settings tuned for one kind of graph could do harm on another."""
+    def under(self, keywords: Mapping[str, Any]) -> "SmoothingModel":
+        """The model with the smoothing and decoding options that `keywords` set."""
+        tuned = self.options
+        if self.counts and keywords.get("units") not in (None, self.units.kind, "phones", "classes"):
+            tuned = tuned.without_time()
+        return replace(self, options=method_options(keywords, tuned), decoding=updated(self.decoding, keywords))
+
+    def reading(
+        self, options: ReadingOptions, posteriors: object, features: object, utt2spk: object
+    ) -> tuple[ReadingOptions, Units]:
+        """`options` with the frame shift filled in, and all that is stated of the units. No posteriors are read."""
+        options = with_frame_shift(options, posteriors, features, utt2spk, self._own_frame_shift)
+        return options, stated_units(options, posteriors, self.units)
+
+    def check_inputs(self, features: bool, speakers: bool, framing: FramingOptions) -> None:
+        """Settings tuned for one kind of graph, or at one frame rate, could do harm on another."""
         if self.counts is None or self.options.method == "none" or not self.options.strength:
             return
-        if self.options.graph_weight and not (features and (speakers or not self.by_speaker)):
+        weighted = isinstance(self.options, AcousticOptions) and self.options.graph_weight
+        if weighted and not (features and (speakers or not self.by_speaker)):
             raise InputError(f"the model was tuned with --features{' and --utt2spk' * self.by_speaker}; give them")
-        if step != self.step:
-            raise InputError(f"the model was tuned with --frame-subsampling-factor {self.step}; give the same")
+        if framing.shift != self.units.frame_shift:
+            raise InputError(
+                f"the model was tuned with --frame-subsampling-factor {self.subsampling}, at a frame shift of "
+                f"{self.units.frame_shift:g} s, but these posteriors have {framing.shift:g} s; give the same"
+            )
 
     def save(self, path: str | Path) -> None:
-        settings = {name: value for name, value in asdict(self).items() if name != "counts"}
-        write_model(path, _KIND, settings, self.counts._asdict() if self.counts else {})
+        settings = {
+            "options": asdict(self.options),
+            "decoding": asdict(self.decoding),
+            "units": {name: getattr(self.units, name) for name in ("kind", "names", "blank", "frame_shift")},
+            "by_speaker": self.by_speaker,
+            "subsampling": self.subsampling,
+            "dev": self.dev,
+        }
+        arrays = self.counts._asdict() if self.counts else {}
+        if self.units.phone_of is not None:
+            arrays["phone_of"] = self.units.phone_of
+        write_model(path, _KIND, settings, arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "SmoothingModel":
         with read_model(path, _KIND) as (settings, arrays):
-            parts: dict[str, Any] = {
-                "options": SmoothingOptions(**settings["options"]),
-                "decoding": DecodingOptions(**settings["decoding"]),
-                "phones": tuple(settings["phones"]),
-            }
-            return cls(**settings | parts, counts=PhoneCounts(**arrays) if arrays else None)
+            method = METHODS[settings["options"]["method"]]
+            counts = PhoneCounts(arrays["bigrams"], arrays["frames"]) if "frames" in arrays else None
+            units = Units(
+                **settings["units"] | {"names": tuple(settings["units"]["names"])},
+                columns=len(counts.frames) if counts else 0,
+                phone_of=arrays.get("phone_of"),
+            )
+            return cls(
+                method(**given_for(settings["options"], method)),
+                DecodingOptions(**settings["decoding"]),
+                counts,
+                units,
+                settings["by_speaker"],
+                settings["subsampling"],
+                settings["dev"],
+            )
+
+
+def open_model(model: SmoothingModel | str | Path | None) -> SmoothingModel:
+    """A tuned model, its file, or the defaults."""
+    return SmoothingModel.load(model) if isinstance(model, str | Path) else model or SmoothingModel()

@@ -1,16 +1,20 @@
-"""Options of smoothing and decoding. Importing this module loads no heavy library."""
+"""Options of smoothing, a class for each method, and of decoding. Importing this module loads no heavy library."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
-from gslpy.options import Options, option
+from gslpy.errors import InputError
+from gslpy.io.options import INPUT_TYPES, LABEL_FORMS
+from gslpy.options import Options, check_choice, flag, given_for, names_of, option
 
 PAPER_METHODS = ("lp", "adsorption", "mad")
-INPUT_TYPES = ("probs", "logprobs", "logits", "loglikes")
+OUTPUT_TYPES = (*INPUT_TYPES, "post", *LABEL_FORMS)
 
 
 @dataclass(frozen=True)
 class SmoothingOptions(Options):
-    """None means: set from the data of each span."""
+    """What every method has, and all that `none` has. None means: set from the data of each span."""
 
     method: str = option(
         "anchored",
@@ -23,37 +27,101 @@ class SmoothingOptions(Options):
         "What one graph covers. By default a speaker, or an utterance for the paper's methods.",
         choices=("utterance", "speaker", "all"),
     )
+
+    @property
+    def uses_features(self) -> bool:
+        return False
+
+    def without_time(self) -> Self:
+        """For a decoder, which models time itself. Doing that twice does harm."""
+        return self
+
+
+@dataclass(frozen=True)
+class GraphOptions(SmoothingOptions):
     neighbors: int | None = option(
         None, "Nearest neighbours a frame: 5, or for the paper's methods all within --radius.", low=1, high=1024
     )
     sweeps: int = option(10, "Sweeps of the solver.", low=1, high=10_000)
-    # Anchored and measure propagation.
-    graph_weight: float | None = option(None, "Weight of the acoustic graph against the first pass.", low=0, high=1e3)
-    time_weight: float | None = option(None, "Weight of the edges between adjacent frames.", low=0, high=1e3)
-    time_gap: int = option(5, "Frames this close in time are not acoustic neighbours.", low=0, high=1000)
+
+
+@dataclass(frozen=True)
+class AcousticOptions(GraphOptions):
+    """Anchored and measure propagation, in the order of their stages."""
+
+    # Embed.
     context: int | None = option(None, "Frames spliced on either side of the features.", low=0, high=20)
     dimensions: int = option(48, "Principal axes kept of the spliced features.", low=1, high=4096)
     posterior_weight: float = option(0.6, "Weight of the first pass beside the features in the graph.", low=0, high=100)
+    # Search.
+    time_gap: int = option(5, "Frames within so many times 10 ms are not acoustic neighbours.", low=0, high=1000)
+    # Vote.
     temperature: float = option(1.0, "Above 1 flattens the first pass before smoothing.", low=0.1, high=10)
+    graph_weight: float | None = option(None, "Weight of the acoustic graph against the first pass.", low=0, high=1e3)
+    time_weight: float | None = option(None, "Weight of the edges between adjacent frames.", low=0, high=1e3)
+    # Model time.
     hmm_scale: float | None = option(None, "Acoustic scale in the phone HMM; 0 turns the HMM off.", low=0, high=100)
     prior_weight: float | None = option(None, "Power of the priors that the HMM divides out.", low=0, high=2)
     balance: float = option(
         0.0, "How much of the first pass's bias on a span the HMM removes; needs --model.", low=0, high=4
     )
-    # The paper's methods.
+
+    @property
+    def uses_features(self) -> bool:
+        return True
+
+    def without_time(self) -> Self:
+        return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
+
+
+@dataclass(frozen=True)
+class PaperOptions(GraphOptions):
+    """The paper's graph, which is all that label propagation needs."""
+
     graph: str = option("posterior", "The paper's frame-to-frame distance.", choices=("posterior", "euclidean"))
     radius: float | None = option(None, "Largest divergence between neighbours; 0.05 without --neighbors.", low=0)
     bandwidth: float | None = option(None, "The kernel's α, before --bandwidth-scale.", low=1e-6)
     bandwidth_rule: str = option("mean", "How α is found if not given.", choices=("mean", "minimum", "entropy"))
     bandwidth_scale: float | None = option(None, "A factor on α: 1/3 for the mean rule, else 1.", low=1e-3)
+
+    @property
+    def uses_features(self) -> bool:
+        return self.graph == "euclidean"
+
+
+@dataclass(frozen=True)
+class AdsorptionOptions(PaperOptions):
     seed_weight: float = option(1.0, "μ1, the weight of a seed's own label.", low=0, high=1e6)
-    neighbor_weight: float = option(0.01, "μ2, the weight of the neighbours.", low=0, high=1e6)
     abandon_weight: float = option(0.01, "μ3, the weight of the dummy label.", low=0, high=1e6)
     entropy_rule: str = option("junto", "Junto's or the paper's walk probabilities.", choices=("junto", "paper"))
 
-    def for_decoder(self) -> "SmoothingOptions":
-        """A decoder smooths in time itself, and doing that twice does harm."""
-        return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
+
+@dataclass(frozen=True)
+class MadOptions(AdsorptionOptions):
+    neighbor_weight: float = option(0.01, "μ2, the weight of the neighbours.", low=0, high=1e6)
+
+
+METHODS: dict[str, type[SmoothingOptions]] = {
+    "anchored": AcousticOptions,
+    "measure": AcousticOptions,
+    "lp": PaperOptions,
+    "adsorption": AdsorptionOptions,
+    "mad": MadOptions,
+    "none": SmoothingOptions,
+}
+
+
+def method_options(keywords: Mapping[str, Any], base: SmoothingOptions | None = None) -> SmoothingOptions:
+    """The options of the method that `keywords` name, or else of `base`'s. They keep what fits of `base`."""
+    given = given_for(keywords, *METHODS.values())
+    if base is None or (base.method == "none" and given.keys() - names_of(SmoothingOptions)):
+        base = AcousticOptions()  # where tuning chose to do nothing, flags still override it
+    method = given.get("method", base.method)
+    check_choice("method", method, tuple(METHODS))
+    for name in given.keys() - names_of(METHODS[method]):
+        owners = [other for other, options in METHODS.items() if name in names_of(options)]
+        raise InputError(f"{flag(name)} is an option of --method {', '.join(owners)}, but the method is {method}")
+    return METHODS[method](**given_for(asdict(base) | given, METHODS[method]))
 
 
 @dataclass(frozen=True)
@@ -61,11 +129,3 @@ class DecodingOptions(Options):
     acoustic_scale: float = option(0.5, "Weight of the frames' scores against the bigram.", low=1e-3, high=100)
     prior_power: float = option(0.5, "Power of the priors that is divided out before decoding.", low=0, high=2)
     insertion_penalty: float = option(0.0, "Cost of each decoded phone, in nats.", low=-100, high=100)
-
-
-@dataclass(frozen=True)
-class InputOptions(Options):
-    input_type: str | None = option(
-        None, "What the rows hold. Probabilities and their logarithms are recognised.", choices=INPUT_TYPES
-    )
-    columns: int | None = option(None, "The width of a sparse Posterior archive.", low=1)

@@ -1,19 +1,23 @@
 """Spans: the utterances that share one graph, loaded a few at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gslpy.arrays import Array, Table, even_groups, matrix_of, matrix_sizes, name_of, offsets_of
+from gslpy.arrays import Array, Table, TableSource, even_groups, matrix_of, matrix_sizes, name_of, offsets_of
 from gslpy.compute.threads import parallel_map, serial_blas, thread_count
 from gslpy.errors import InputError, located, require_keys
 from gslpy.io.datadir import group_by_speaker
 from gslpy.io.framing import Repairs, match_rows
-from gslpy.io.options import FramingOptions
+from gslpy.io.options import FramingOptions, ReadingOptions
+from gslpy.io.posteriors import Posteriors
+from gslpy.io.tables import Speakers, open_priors, open_speakers, open_table, shard_keys
+from gslpy.io.unit_evidence import settled
+from gslpy.io.units import Units
 from gslpy.progress import progress
-from gslpy.smoothing.options import PAPER_METHODS, SmoothingOptions
-from gslpy.smoothing.posteriors import Posteriors
+from gslpy.smoothing.model import SmoothingModel
+from gslpy.smoothing.options import AcousticOptions, SmoothingOptions
 
 R = TypeVar("R")
 
@@ -28,55 +32,109 @@ class Span(NamedTuple):
     posteriors: Array  # (frames, classes)
     features: Array | None  # (frames, columns), as stored
     seeds: Array | None  # (frames,) known classes, -1 elsewhere
-    step: int  # the frame subsampling factor
+    units: Units
 
     def split(self, values: Array) -> list[tuple[str, Array]]:
         return list(zip(self.keys, np.split(values, self.offsets[1:-1])))
 
+    def utterance_numbers(self) -> Array:
+        """For each frame."""
+        return np.repeat(np.arange(len(self.keys)), np.diff(self.offsets))
+
+    def with_seeds(self, posteriors: Array) -> Array:
+        """`posteriors`, but for the labelled frames, which are certain."""
+        if self.seeds is None:
+            return posteriors
+        known = self.seeds[:, None]
+        return np.where(known >= 0, known == np.arange(posteriors.shape[1]), posteriors)
+
 
 class Inputs:
-    """Posteriors with their features, speakers and seed labels, checked against each other at the outset."""
+    """Posteriors with their units, features, speakers and seed labels, checked against each other at the outset."""
 
     def __init__(
         self,
         posteriors: Posteriors,
+        units: Units,
         features: Table | None = None,
         utt2spk: Mapping[str, str] | None = None,
         framing: FramingOptions | None = None,
+        shard: str | None = None,
     ):
-        self.posteriors, self.features, self.utt2spk = posteriors, features, utt2spk
+        """With `shard`, only that job's spans are worked on. They are the same spans for any number of jobs."""
+        self.posteriors = posteriors
+        self.units = units
+        self.features = features
+        self.utt2spk = utt2spk
+        self.framing = framing or FramingOptions()
         self.seeds: Mapping[str, Array] | None = None  # set afterwards, since labels are fitted to these rows
-        self.framing, self._width = framing or FramingOptions(), posteriors.columns
+        self._feature_columns = 0
         if utt2spk is not None:
             require_keys(posteriors, utt2spk, name_of(utt2spk, "utt2spk"))
+        self._own = set(shard_keys(posteriors, utt2spk, shard))
         if features is not None:
-            name, repairs = name_of(features, "features"), Repairs()
+            name = name_of(features, "features")
             require_keys(posteriors, features, name)
-            rows, columns = matrix_sizes(features, "features")
-            self._width += columns
+            rows, self._feature_columns = matrix_sizes(features, "features")
+            repairs = Repairs()
             for key, count in posteriors.rows.items():
                 with located(name, key):
                     match_rows(rows[key], count, self.framing, repairs)
             repairs.report()
 
+    @classmethod
+    def open(
+        cls,
+        posteriors: TableSource,
+        features: TableSource | None,
+        utt2spk: Speakers,
+        options: ReadingOptions,
+        priors: Any = None,
+        model: SmoothingModel | None = None,
+        shard: str | None = None,
+    ) -> "Inputs":
+        """From tables or their names. The units are settled here, on the whole input."""
+        model = model or SmoothingModel()
+        options, stated = model.reading(options, posteriors, features, utt2spk)
+        priors = open_priors(priors)
+        # A model's priors may be divided out, but they are not the ones that somebody else divided by.
+        if priors is None and model.counts and options.input_type != "loglikes":
+            priors = model.counts.priors()
+        table = Posteriors(open_table(posteriors), options, priors, stated.columns)
+        stored = None if features is None else open_table(features)
+        return cls(table, settled(stated, table), stored, open_speakers(utt2spk), options, shard)
+
+    def _width(self, options: SmoothingOptions) -> int:
+        return max(self.posteriors.columns + self._feature_columns * options.uses_features, 1)
+
     def groups(self, options: SmoothingOptions) -> list[list[str]]:
         """The keys of each span. They are sorted within it, so the archive's order does not matter."""
         rows = self.posteriors.rows
         keys = [key for key, count in rows.items() if count]
-        alone = options.method in (*PAPER_METHODS, "none") or self.utt2spk is None
-        extent = options.span or ("utterance" if alone else "speaker")
+        by_speaker = isinstance(options, AcousticOptions) and self.utt2spk is not None
+        extent = options.span or ("speaker" if by_speaker else "utterance")
         if extent == "utterance":
-            return [[key] for key in keys]
+            return [[key] for key in keys if key in self._own]
         if extent == "speaker" and self.utt2spk is None:
             raise InputError("--span speaker needs --utt2spk")
         speakers = self.utt2spk if extent == "speaker" and self.utt2spk else dict.fromkeys(keys, "")
-        room = min(SPAN_FRAMES, SPAN_VALUES // max(self._width, 1))
-        by_speaker = group_by_speaker(keys, speakers).values()
-        return [group for members in by_speaker for group in even_groups(sorted(members), rows, room)]
+        room = min(SPAN_FRAMES, SPAN_VALUES // self._width(options))
+        members = group_by_speaker(keys, speakers).values()
+        return [group for own in members for group in even_groups(sorted(own), rows, room) if group[0] in self._own]
 
-    def load(self, keys: list[str]) -> Span:
-        rows, features, seeds = self.posteriors.rows, None, None
-        if self.features is not None:
+    def empty_keys(self) -> list[str]:
+        """Utterances without frames, which are in no span."""
+        return [key for key, rows in self.posteriors.rows.items() if not rows and key in self._own]
+
+    def keys(self, options: SmoothingOptions) -> list[str]:
+        """Those that are worked on, in the input's order."""
+        chosen = set(self.empty_keys()).union(*self.groups(options))
+        return [key for key in self.posteriors if key in chosen]
+
+    def load(self, keys: list[str], with_features: bool = True) -> Span:
+        rows = self.posteriors.rows
+        features = seeds = None
+        if self.features is not None and with_features:
             stored = ((key, matrix_of(self.features, key, "features")) for key in keys)
             features = np.concatenate(
                 [m.take(match_rows(len(m), rows[key], self.framing, Repairs()), 0, mode="clip") for key, m in stored]
@@ -84,13 +142,13 @@ class Inputs:
         if self.seeds is not None:
             seeds = np.concatenate([self.seeds.get(key, np.full(rows[key], -1)) for key in keys])
         posteriors = np.concatenate([self.posteriors[key] for key in keys])
-        offsets = offsets_of([rows[key] for key in keys])
-        return Span(keys, offsets, posteriors, features, seeds, self.framing.frame_subsampling_factor)
+        return Span(keys, offsets_of([rows[key] for key in keys]), posteriors, features, seeds, self.units)
 
     def map(self, function: Callable[[Span], R], options: SmoothingOptions, label: str) -> Iterator[R]:
         """`function` of each span, on as many threads as memory allows."""
         groups = self.groups(options)
         largest = max((sum(self.posteriors.rows[key] for key in keys) for keys in groups), default=1)
-        ahead = int(np.clip(SPAN_VALUES // (largest * max(self._width, 1)), 1, 2 * thread_count()))
+        ahead = int(np.clip(SPAN_VALUES // (largest * self._width(options)), 1, 2 * thread_count()))
+        results = parallel_map(lambda keys: function(self.load(keys, options.uses_features)), groups, ahead)
         with serial_blas():
-            yield from progress(parallel_map(lambda keys: function(self.load(keys)), groups, ahead), len(groups), label)
+            yield from progress(results, len(groups), label)

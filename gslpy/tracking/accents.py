@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gslpy.arrays import FRAME_LENGTH, FRAME_SHIFT, Array, runs
+from gslpy.arrays import Array, runs
 from gslpy.errors import InputError
+from gslpy.io.options import FRAME_LENGTH, FRAME_SHIFT
 
 REACH = 0.08  # seconds on either side of an accent's time that count as accented
 _PROMINENCE = 0.05  # in log F0: nearly a semitone

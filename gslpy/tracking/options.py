@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gslpy.options import Options, option
 
 TRACKERS = ("linear", "hmm-regression", "switching-kalman", "rnn", "rnn-kalman")
+ACCENT_RULES = ("f0-peak", "majority")
 
 
 @dataclass(frozen=True)

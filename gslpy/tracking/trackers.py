@@ -83,7 +83,10 @@ class Tracker:
         return observations if self.network is not None or self.joint is None else self.joint.predict(observations)
 
     def predict(self, frames: Frames) -> Iterator[tuple[str, Array]]:
-        inputs, groups = self._inputs(frames), frames.buffers(list(frames), 100_000)
+        if not frames:  # a job's share may be empty
+            return
+        inputs = self._inputs(frames)
+        groups = frames.buffers(list(frames), 100_000)
         with serial_blas():
             for keys in progress(groups, len(groups), "tracking"):
                 tracks = parallel_map(self._finish, [values for _, values in self._observations(inputs, keys)])
@@ -93,7 +96,8 @@ class Tracker:
     def _with_best_noise(self, dev: Examples, candidates: tuple[float, ...]) -> "Tracker":
         keys = dev.frames.buffers(sorted(dev.targets), 300_000)[0]
         observed = [values for _, values in self._observations(dev.frames, keys)]
-        truth, errors = np.concatenate([dev.targets[key] for key in keys]), []
+        truth = np.concatenate([dev.targets[key] for key in keys])
+        errors = []
         for noise in candidates:
             tracks = np.concatenate(list(parallel_map(replace(self, noise=noise)._finish, observed)))
             errors.append(np.sqrt(np.nanmean(((tracks - truth) * self.scales["target_deviation"]) ** 2)))
@@ -111,12 +115,15 @@ class Tracker:
         device: str = "cpu",
     ) -> "Tracker":
         """`start` is a trained rnn or hmm-regression tracker, whose model the Kalman version reuses."""
-        kind, recurrent = options.tracker, options.tracker.startswith("rnn")
+        kind = options.tracker
+        recurrent = kind.startswith("rnn")
         if start is not None and (start.network is not None) != recurrent:
             raise InputError(f"a {kind} tracker cannot start from a {start.kind} one")
         tracker = replace(start, kind=kind, noise=0.0) if start else cls(kind, _scales(train))
-        train, held_out = tracker._scaled(train), None if dev is None else tracker._scaled(dev)
-        size, keys = (len(tracker.scales["target_mean"]), [key for key in train.targets if train.frames.rows[key]])
+        train = tracker._scaled(train)
+        held_out = None if dev is None else tracker._scaled(dev)
+        size = len(tracker.scales["target_mean"])
+        keys = [key for key in train.targets if train.frames.rows[key]]
 
         def joint(inputs: Callable[[str], Array], states: int) -> JointHmm:
             return train_joint_hmm(

@@ -126,8 +126,11 @@ def cosine_scan(
     With `gap` >= 0 the queries are the points, and pairs within `gap` in `times` are left out. Places
     that cannot be filled hold -1.
     """
-    best, found = np.full((len(queries), k), -np.inf, np.float32), np.full((len(queries), k), -1, np.int32)
-    scan = partial(_scan, queries, probes, points, cells, int(probes.max()) + 1, times, gap, best, found)
+    best = np.full((len(queries), k), -np.inf, np.float32)
+    found = np.full((len(queries), k), -1, np.int32)
+    scan = partial(
+        _scan, queries, probes, points, cells, int(max(probes.max(), cells.max())) + 1, times, gap, best, found
+    )
     tile_rows = (int(np.bincount(cells).max()) // _TILE + 1) * points.shape[1]
     parallel_ranges(lambda *span: scan(aligned_empty(tile_rows, _TILE), *span), len(queries), 8192)
     return found, best

@@ -1,0 +1,1 @@
+"""Scores of whole tables against their references."""

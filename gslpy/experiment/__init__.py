@@ -1,1 +1,0 @@
-"""Tuning, the recipe's stages and jobs, result tables and the report."""

@@ -1,1 +1,0 @@
-"""The recipe's tasks. Each names its systems, adds their jobs to the plan, and scores what they wrote."""

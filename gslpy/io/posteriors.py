@@ -1,0 +1,122 @@
+"""The forms in which posteriors arrive and leave: probabilities, logarithms, logits and likelihoods."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gslpy.arrays import (
+    Array,
+    LazyTable,
+    Table,
+    as_array,
+    matrix_of,
+    matrix_sizes,
+    name_of,
+    normalize_rows,
+    row_totals,
+    safe_log,
+    softmax,
+)
+from gslpy.errors import InputError, located
+from gslpy.io.archive import Archive
+from gslpy.io.options import InputOptions
+from gslpy.limits import check_shape
+
+_SUM_TOLERANCE = 0.1
+_ASK = "say what they are with --input-type logits, or loglikes and --priors, or probs"
+
+
+def log_priors(counts: Any, columns: int) -> Array:
+    """From counts or probabilities, or "uniform". A class never seen is given no boost."""
+    counts = np.ones(columns) if isinstance(counts, str) and counts == "uniform" else as_array(counts)
+    if counts.shape != (columns,) or not (counts.min() >= 0 and 0 < counts.sum() < np.inf):
+        raise InputError(f"the priors must be {columns} counts, one a column, not negative; found {counts.size}")
+    return np.log(np.where(counts > 0, counts / counts.sum(), 1)).astype(np.float32)
+
+
+def _sum_to_one(probabilities: Array) -> bool:
+    """Compression disturbs single rows more than the typical one, and padding leaves rows of zeros."""
+    sums = row_totals(probabilities)
+    sums = sums[sums != 0]
+    return not len(sums) or bool(abs(np.median(sums) - 1) <= _SUM_TOLERANCE and 0.5 < sums.min() <= sums.max() < 2)
+
+
+def _recognise(matrix: Array) -> str | None:
+    if matrix.min() >= -_SUM_TOLERANCE and _sum_to_one(matrix):
+        return "probs"
+    if matrix.max() <= 1 and matrix.max(axis=1).min() > -20 and _sum_to_one(np.exp(matrix)):
+        return "logprobs"
+    return None
+
+
+class Posteriors(LazyTable):
+    """Any table of posteriors, seen as checked float32 probabilities."""
+
+    def __init__(self, table: Table, options: InputOptions | None = None, priors: Any = None, columns: int = 0):
+        """`columns` is the width that a model or a phone set leads one to expect."""
+        if not isinstance(table, Mapping):
+            raise InputError("the posteriors must be a mapping from utterance to matrix, such as {'utt': matrix}")
+        options = options or InputOptions()
+        self.table = table
+        self.name = name_of(table, "posteriors")
+        self.input_type = options.input_type
+        expected = options.columns or columns
+        # A sparse archive does not state its width, and labels may show it to be wider than it looks.
+        self.open_ended = isinstance(table, Archive) and table.sparse and not expected
+        if isinstance(table, Archive) and table.sparse:
+            table.columns = max(table.columns, expected or (0 if priors is None else np.size(priors)))
+            check_shape(1, table.columns)
+            self.input_type = self.input_type or "probs"
+        self.rows, self.columns = matrix_sizes(table, "posteriors")
+        if expected and self.columns not in (0, expected):
+            raise InputError(f"{self.name}: {self.columns} columns, but the model, phone set or map is for {expected}")
+        self.log_priors = None if priors is None or not self.columns else log_priors(priors, self.columns)
+        if self.input_type == "loglikes" and priors is None:
+            raise InputError("--input-type loglikes needs the --priors that were divided out (or `uniform`)")
+        super().__init__(self.rows, self._read)
+        self._recognised = self.input_type is None
+        for key in (key for key, rows in self.rows.items() if rows and self.input_type is None):
+            self.input_type = _recognise(matrix_of(table, key, "posteriors"))
+            if self.input_type is None:
+                raise InputError(
+                    f"{self.name}: utterance {key}: the rows are neither probabilities nor their logarithms; {_ASK}"
+                )
+
+    def widen(self, columns: int) -> None:
+        """A sparse archive has at least the columns that it uses, and may be found to have more."""
+        assert isinstance(self.table, Archive)
+        check_shape(1, columns)
+        self.table.columns = self.columns = max(self.columns, columns)
+
+    def _read(self, key: str) -> Array:
+        if not self.rows[key]:
+            return np.zeros((0, self.columns), np.float32)
+        matrix = matrix_of(self.table, key, "posteriors")
+        with located(self.name, key):
+            if self._recognised and _recognise(matrix) != self.input_type:
+                raise InputError(f"the rows are not {self.input_type}, as earlier utterances' are; {_ASK}")
+            if self.input_type == "probs" and not -_SUM_TOLERANCE <= matrix.min() <= matrix.max() < 1e30:
+                raise InputError(f"the values, from {matrix.min():g} to {matrix.max():g}, are not probabilities")
+        if self.input_type == "probs":
+            return normalize_rows(np.maximum(matrix, 0))
+        with np.errstate(over="ignore"):
+            return softmax(matrix + self.log_priors if self.input_type == "loglikes" else matrix)
+
+    def check_output(self, output_type: str) -> None:
+        if output_type == "loglikes" and self.log_priors is None and self.columns:
+            raise InputError("--output-type loglikes needs --priors (Kaldi's class counts) or a tuned --model")
+
+    def convert(self, key: str, smoothed: Array | None, output_type: str, scale: float = 1.0) -> Array:
+        """`smoothed` probabilities in the form asked for; None stands for the utterance left as it was."""
+        if not self.rows[key]:
+            return np.zeros(np.shape(self.table[key]), np.float32)
+        if smoothed is None:
+            smoothed = self[key]
+            if output_type == self.input_type != "probs":
+                return matrix_of(self.table, key, "posteriors")
+        if output_type == "probs":
+            return smoothed
+        if output_type == "loglikes":
+            return (safe_log(smoothed) - self.log_priors) * np.float32(scale)
+        return safe_log(smoothed)

@@ -1,0 +1,90 @@
+"""Tables as callers give them, in memory or by name, and the part of them that one job takes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gslpy.arrays import Table, TableSource, name_of
+from gslpy.errors import InputError, require_keys
+from gslpy.io.archive import Archive, read_vector
+from gslpy.io.datadir import group_by_speaker, write_table
+from gslpy.io.text import read_lines, read_table, read_utt2spk
+
+Speakers = Mapping[str, str] | str | Path | None  # an utt2spk
+Keys = Iterable[str] | str | Path | None  # utterances, or a file with them in its first column
+Out = str | Path | None  # where to write a result
+
+
+def open_table(source: TableSource, integers: bool = False) -> Table:
+    return Archive(source, integers) if isinstance(source, str | Path) else source
+
+
+def open_speakers(source: Speakers) -> Mapping[str, str] | None:
+    return read_utt2spk(source) if isinstance(source, str | Path) else source
+
+
+def open_priors(priors: Any) -> Any:
+    """Counts, from a vector or the file of one; or "uniform"."""
+    return read_vector(priors) if isinstance(priors, str | Path) and priors != "uniform" else priors
+
+
+def chosen_keys(present: Collection[str], wanted: Keys, name: str) -> list[str]:
+    """The `wanted` keys, which must all be present. None wants them all."""
+    if wanted is None:
+        return list(present)
+    if isinstance(wanted, str | Path):
+        wanted = [line.text.split()[0] for line in read_lines(wanted)]
+    keys = list(dict.fromkeys(wanted))
+    require_keys(keys, present, name)
+    return keys
+
+
+def chosen_rows(rows: Mapping[str, int], wanted: Keys, name: str) -> dict[str, int]:
+    return {key: rows[key] for key in chosen_keys(rows, wanted, name)}
+
+
+def shard_keys(keys: Collection[str], utt2spk: Mapping[str, str] | None, shard: str | None) -> list[str]:
+    """The keys of a share such as "2/4": whole speakers, largest first, each to the job with the least so far."""
+    if shard is None:
+        return list(keys)
+    job, _, jobs = shard.partition("/")
+    if utt2spk is None or not (job.isdigit() and jobs.isdigit() and 1 <= int(job) <= int(jobs) <= len(utt2spk)):
+        raise InputError(f"--shard is {shard!r}; it needs --utt2spk and a share such as 2/4")
+    require_keys(keys, utt2spk, name_of(utt2spk, "utt2spk"))
+    shares: list[list[str]] = [[] for _ in range(int(jobs))]
+    for _, members in sorted(group_by_speaker(keys, utt2spk).items(), key=lambda item: (-len(item[1]), item[0])):
+        min(shares, key=len).extend(members)
+    own = set(shares[int(job) - 1])
+    return [key for key in keys if key in own]
+
+
+def subset_table(
+    table: str | Path, *, keys: Keys = None, percent: float = 100, seed: int = 0, out: Out = None
+) -> dict[str, str]:
+    """The lines of a script file or an utt2spk that have these `keys`, or a random `percent` of them.
+
+    For one seed, larger shares contain smaller ones.
+    """
+    if not 0 < percent <= 100:
+        raise InputError(f"--percent is {percent}; it must be above 0, and at most 100")
+    lines = read_table(table)
+    kept = sorted(chosen_keys(lines, keys, lines.name))
+    order = np.random.RandomState(seed).permutation(len(kept))  # this generator's stream never changes
+    subset = {kept[i]: lines[kept[i]] for i in order[: max(1, round(len(kept) * percent / 100))]}
+    if out is not None:
+        write_table(out, subset)
+    return subset
+
+
+def combine_tables(tables: Iterable[str | Path], *, out: Out = None) -> dict[str, str]:
+    """The lines of several script files. They are written in Kaldi's order."""
+    merged: dict[str, str] = {}
+    for table in map(read_table, tables):
+        if twice := merged.keys() & table.keys():
+            raise InputError(f"{table.name}: duplicate key {min(twice)}")
+        merged |= table
+    if out is not None:
+        write_table(out, merged)
+    return merged

@@ -1,0 +1,90 @@
+"""Deciding what the columns are where nobody has said: once, from a fixed sample of the whole input."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from gslpy.arrays import Array, runs
+from gslpy.io.posteriors import Posteriors
+from gslpy.io.units import Units
+from gslpy.limits import MAX_LOOP, check_loop
+from gslpy.sequence.phone_loop import STATES
+
+_SAMPLE_FRAMES = 20_000
+_SAMPLE_VALUES = 2**22
+# `benchmarks/run.py units` prints these measures for real posteriors of each kind.
+_PHONE_PERSISTENCE = 0.47
+_BACKGROUND_RUNS = 0.25
+_LARGEST_INVENTORY = 256  # without names, more columns than this are not trusted to be phones
+
+log = logging.getLogger(__name__)
+
+
+def sample_of(posteriors: Posteriors) -> Array:
+    """Utterances from all over the input, end to end. Neither their order nor a job's share of them matters."""
+    keys = sorted(key for key, rows in posteriors.rows.items() if rows)
+    room = min(_SAMPLE_FRAMES, _SAMPLE_VALUES // posteriors.columns)
+    count = -(-room * len(keys) // sum(posteriors.rows.values()))
+    places = np.unique(np.linspace(0, len(keys) - 1, count).astype(int))
+    return np.concatenate([posteriors[keys[place]][:room] for place in places])
+
+
+def persistence(posteriors: Array) -> float:
+    """The columns' autocovariance at three frames over that at one.
+
+    It is about 0.7 for phones at 100 frames a second, however noisy, and far less for subsampled frames and CTC
+    spikes. The two widest columns are left out, since one is silence.
+    """
+    if len(posteriors) <= STATES:
+        return 0.0
+    centred = posteriors - posteriors.mean(axis=0)
+    near, far = (np.einsum("ij,ij->j", centred[lag:], centred[:-lag]) for lag in (1, STATES))
+    kept = np.argsort(near)[: max(len(near) - 2, 1)]
+    return float(far[kept].sum() / near[kept].sum()) if near[kept].sum() > 0 else 0.0
+
+
+def commonest(posteriors: Array) -> tuple[int, float, float]:
+    """The column that is most often the best, its share of the frames, and its share of the runs."""
+    best = posteriors.argmax(axis=1)
+    column = int(np.bincount(best).argmax())
+    return column, float(np.mean(best == column)), float(np.mean(runs(best)[0] == column))
+
+
+def _kind(sample: Array, named: bool) -> tuple[str, str]:
+    """The kind, and the reason for it. In doubt it is `classes`, whose defaults are safe for all."""
+    columns = sample.shape[1]
+    lasting = persistence(sample) >= _PHONE_PERSISTENCE
+    _, of_frames, of_runs = commonest(sample)
+    # Silence may be as common as a blank or a background class, but it does not come between most of the others.
+    between = of_runs >= _BACKGROUND_RUNS and of_frames >= (0.5 if lasting else 0.3)
+    if between and not lasting and columns > 2:
+        return "ctc", "brief tokens stand between runs of one column"
+    if columns > (MAX_LOOP if named else _LARGEST_INVENTORY):
+        return "states", "there are more than any phone set has"
+    if between:
+        return "classes", "one column comes between the others"
+    return ("phones", "they last three frames or more") if lasting else ("classes", "they are too brief for phones")
+
+
+def settled(stated: Units, posteriors: Posteriors) -> Units:
+    """`stated`, with what it leaves open decided from the posteriors. A symbol table means phones if they last."""
+    units = replace(stated, columns=posteriors.columns or stated.columns)
+    reason = ""
+    if not posteriors.columns:
+        units = replace(units, kind=units.kind or "classes")
+    elif units.kind is None or (units.kind == "ctc" and units.blank is None):
+        sample = sample_of(posteriors)
+        if units.kind is None:
+            kind, why = _kind(sample, named=not all(name.isdigit() for name in units.names))
+            units = replace(units, kind=kind)
+            reason = f" (decided from the posteriors: {why}; --units says otherwise)"
+        if units.kind == "ctc":
+            units = replace(units, blank=commonest(sample)[0])
+    if units.kind == "phones":
+        check_loop(units.columns)
+    blank = "" if units.blank is None else f", the blank in column {units.blank}"
+    log.info(
+        "units: %s, %d columns%s, every %g ms%s", units.kind, units.columns, blank, 1e3 * units.frame_shift, reason
+    )
+    return units

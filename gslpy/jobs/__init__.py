@@ -1,0 +1,1 @@
+"""The one layer beneath the steps: resuming, shards and launchers."""

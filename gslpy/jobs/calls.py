@@ -1,0 +1,60 @@
+"""What a job does: one call of a library function, in a form that can be sent to another machine."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gslpy
+from gslpy.errors import InputError
+
+# The functions that steps call. Raise one's version with any change to the code that changes its results: every job
+# of an earlier version is then redone, and no other.
+VERSIONS = {
+    "prepare_corpus": 1,
+    "make_data_dirs": 1,
+    "compute_features": 1,
+    "subset_table": 1,
+    "align_phones": 1,
+    "frame_labels": 1,
+    "train_first_pass": 1,
+    "run_first_pass": 1,
+    "tune_smoothing": 1,
+    "smooth_posteriors": 1,
+    "decode_phones": 1,
+    "train_gmm": 1,
+    "decode_gmm": 1,
+    "train_landmarks": 1,
+    "detect_landmarks": 1,
+    "train_tracker": 1,
+    "run_tracker": 1,
+    "accent_labels": 1,
+    "accent_rule": 1,
+    "run_program": 1,
+}
+
+
+class Call(NamedTuple):
+    function: str
+    arguments: dict[str, Any]  # by keyword, and of JSON's types
+
+    def perform(self) -> None:
+        getattr(gslpy, self.function)(**self.arguments)
+
+    def __str__(self) -> str:
+        return f"gslpy.{self.function}({', '.join(f'{name}={value!r}' for name, value in self.arguments.items())})"
+
+
+def finished_marker(call_file: Path) -> Path:
+    """Left by a job after success. A launcher's own status cannot be trusted."""
+    return call_file.with_suffix(".finished")
+
+
+def perform_file(call_file: Path) -> None:
+    try:
+        call = Call(**json.loads(call_file.read_text()))
+    except (ValueError, TypeError):
+        call = Call("", {})
+    if call.function not in VERSIONS:
+        raise InputError(f"{call_file}: not the file of a gslpy job")
+    call.perform()
+    finished_marker(call_file).touch()

@@ -1,0 +1,42 @@
+"""Phones from a first pass's posteriors: smoothed over the graph, then decoded or aligned."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from gslpy.arrays import Array
+from gslpy.errors import InputError, located
+from gslpy.sequence.decoding import Segments, align, decode
+from gslpy.smoothing.calibrate import DecoderScores
+from gslpy.smoothing.model import SmoothingModel
+from gslpy.smoothing.pipeline import Smoother
+from gslpy.smoothing.spans import Inputs, Span
+
+
+def decode_table(
+    inputs: Inputs, model: SmoothingModel, transcripts: Mapping[str, Array] | None = None, device: str = "cpu"
+) -> Iterator[tuple[str, Segments]]:
+    """Smooth as `model` says, then decode each utterance, or align it to its transcript."""
+    inputs.units.require_decodable()
+    model.check_inputs(inputs.features is not None, inputs.utt2spk is not None, inputs.framing)
+    counts = model.counts
+    if counts is None or not counts.bigrams.size:
+        raise InputError("the model holds no phone bigram; make one with `gslpy tune --objective per --units phones`")
+    loop = counts.loop(inputs.units.hmm_states)
+    options = model.options.without_time()
+
+    def recognise(span: Span) -> list[tuple[str, Segments]]:
+        scores = DecoderScores(span.posteriors, Smoother(span, counts, device)(options), counts.priors())
+        results = []
+        for key, rows in span.split(scores(model.decoding)):
+            with located(inputs.posteriors.name, key):
+                if transcripts is None:
+                    results.append((key, decode(loop, rows, model.decoding.insertion_penalty)))
+                else:
+                    results.append((key, align(loop, rows, transcripts[key])))
+        return results
+
+    nothing = Segments(np.zeros(0, np.int32), np.zeros(1, int))
+    yield from ((key, nothing) for key in inputs.empty_keys())
+    for results in inputs.map(recognise, options, "decoding"):
+        yield from results

@@ -1,0 +1,1 @@
+"""The results of an experiment folder: tables, plots and the page."""

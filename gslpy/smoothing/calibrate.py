@@ -1,0 +1,49 @@
+"""Stage 5, calibrate: smoothed posteriors get the first pass's contrast back. A frame's best column stays its best."""
+
+import numpy as np
+
+from gslpy.arrays import Array, normalize_rows, safe_log, softmax
+from gslpy.smoothing.options import DecodingOptions
+
+
+def lost_scale(before: Array, after: Array) -> float:
+    """The factor that gives smoothed log posteriors the contrast of the first pass's.
+
+    Averaging flattens them, which a decoder would feel as a lower acoustic scale.
+    """
+    if before is after or before.shape[1] < 2:
+        return 1.0
+    rows = slice(None, None, -(-len(before) // 4096))
+    rivals = min(5, before.shape[1])
+
+    def contrast(posteriors: Array) -> float:
+        top = safe_log(np.sort(np.partition(posteriors[rows], -rivals, axis=1)[:, -rivals:], axis=1))
+        return float(np.median(top[:, -1] - top[:, :-1].mean(axis=1)))
+
+    return float(np.clip(contrast(before) / max(contrast(after), 1e-6), 0.5, 4))
+
+
+class DecoderScores:
+    """Smoothed posteriors as gslpy's own decoder sees them."""
+
+    def __init__(self, before: Array, after: Array, priors: Array):
+        scale = np.float32(lost_scale(before, after))
+        self._logarithms = scale * safe_log(after)
+        self._log_priors = scale * np.log(priors, dtype=np.float32)
+
+    def __call__(self, options: DecodingOptions) -> Array:
+        return options.acoustic_scale * (self._logarithms - options.prior_power * self._log_priors)
+
+
+def restore_confidence(before: Array, after: Array) -> Array:
+    """Flatten `after` until it is on average no surer than the first pass was. An HMM overstates its case."""
+    rows = slice(None, None, -(-len(before) // 1024))
+    target = before[rows].max(axis=1).mean()
+    if after[rows].max(axis=1).mean() <= target:
+        return after
+    sample = safe_log(after[rows])
+    low, high = 0.3, 1.0
+    for _ in range(6):
+        power = (low + high) / 2
+        low, high = (low, power) if softmax(power * sample).max(axis=1).mean() > target else (power, high)
+    return normalize_rows(after ** np.float32(high))

@@ -1,0 +1,48 @@
+"""Stage 1, embed: a span's frames as unit vectors, in which close means that they sound alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gslpy.arrays import Array
+from gslpy.errors import InputError
+from gslpy.graph.embedding import Embedding, unit_rows
+from gslpy.smoothing.spans import Span
+
+CONTEXTUAL = 128  # features wider than this come from a network, and have seen their context already
+_CONTEXT = 0.04  # seconds on either side
+_WHITENING = 0.4
+_POSTERIOR_TAPS = np.array([-3, 0, 3])
+_POSTERIOR_DIMENSIONS = 32
+
+
+def _features(span: Span) -> Array:
+    if span.features is None:
+        raise InputError("a --graph-weight above 0 needs --features")
+    return span.features
+
+
+class SpanEmbedding(NamedTuple):
+    """The features, and beside them what the first pass believes about a frame and those around it."""
+
+    acoustics: Embedding
+    beliefs: Embedding | None
+    belief_weight: float
+
+    @classmethod
+    def fit(cls, span: Span, context: int | None, dimensions: int, posterior_weight: float) -> "SpanEmbedding":
+        features = _features(span)
+        if context is None:
+            context = 0 if features.shape[1] > CONTEXTUAL else max(span.units.frames_in(_CONTEXT), 1)
+        acoustics = Embedding.fit(features, np.arange(-context, context + 1), dimensions, _WHITENING)
+        if not posterior_weight:
+            return cls(acoustics, None, 0.0)
+        beliefs = Embedding.fit(np.sqrt(span.posteriors), _POSTERIOR_TAPS, _POSTERIOR_DIMENSIONS, normalize=False)
+        return cls(acoustics, beliefs, posterior_weight)
+
+    def apply(self, span: Span) -> Array:
+        """(frames, dimensions), for the span that it was fitted on or any other."""
+        points = self.acoustics(_features(span))
+        if self.beliefs is None:
+            return points
+        return unit_rows(np.hstack([points, self.belief_weight * self.beliefs(np.sqrt(span.posteriors))]))

@@ -1,0 +1,1 @@
+"""Choosing options on labelled dev data: grids, objectives and the search."""

@@ -1,0 +1,56 @@
+"""The settings that are tried. Those that can share work are adjacent."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from gslpy.limits import MAX_LOOP
+from gslpy.smoothing.options import PAPER_METHODS, DecodingOptions, SmoothingOptions, method_options
+from gslpy.smoothing.spans import Inputs
+
+Fixed = Mapping[str, Any]  # options that the user gave, which are not searched
+
+
+def _combinations(fixed: Fixed, **choices: tuple[Any, ...]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(choices, values)) | dict(fixed) for values in product(*choices.values()))
+
+
+def decoding_grid(fixed: Fixed, scales: tuple[float, ...], powers: tuple[float, ...]) -> list[DecodingOptions]:
+    settings = _combinations(fixed, acoustic_scale=scales, prior_power=powers, insertion_penalty=(-1.0, 0.0, 1.0))
+    return list(dict.fromkeys(DecodingOptions(**setting) for setting in settings))
+
+
+def _papers_settings(fixed: Fixed) -> Iterator[dict[str, Any]]:
+    radii = (None,) if {"neighbors", "graph"} & fixed.keys() else (0.2, 0.1, 0.05, 0.02)
+    weights = (0.001, 0.01, 0.1) if fixed["method"] == "mad" else (None,)
+    return _combinations(fixed, radius=radii, bandwidth_scale=(1, 1 / 2, 1 / 3), neighbor_weight=weights)
+
+
+def _acoustic_settings(inputs: Inputs, fixed: Fixed, objective: str) -> list[dict[str, Any]]:
+    graphs = (0.0,) if inputs.features is None else (0.0, 1.5, 3.0, 6.0)
+    in_time = objective == "frames" and inputs.units.models_time
+    times = (0.0, 1.0, 3.0, 8.0) if in_time else (0.0,)
+    settings = list(_combinations(fixed, graph_weight=graphs, time_weight=times, temperature=(1.0,), hmm_scale=(0.0,)))
+    if in_time and inputs.units.columns <= MAX_LOOP and fixed.get("hmm_scale") != 0:
+        settings += _combinations(
+            fixed,
+            graph_weight=graphs,
+            time_weight=(0.0,),
+            temperature=(1.25,),
+            hmm_scale=(0.75, 1.3),
+            prior_weight=(0.2, 0.45),
+            balance=(0.0, 0.5, 1.0),
+        )
+    settings.sort(key=lambda setting: (setting["graph_weight"], setting["time_weight"], setting["temperature"]))
+    untuned = [dict(fixed)] if objective == "frames" else []  # it sets its weights from each span
+    return settings + untuned
+
+
+def smoothing_grid(inputs: Inputs, fixed: Fixed, objective: str) -> list[SmoothingOptions]:
+    given = method_options(fixed)
+    if given.method == "none":
+        return [given]
+    settings = (
+        _papers_settings(fixed) if given.method in PAPER_METHODS else _acoustic_settings(inputs, fixed, objective)
+    )
+    return list(dict.fromkeys(map(method_options, settings)))
