@@ -8,9 +8,22 @@ import os
 from pathlib import Path
 
 import click
-from gslpy.experiment.report import markdown_table
-from sections import accuracy, acoustic, graphs, machine, monophone, recipe, scale, sequences, smoothing
+from sections import (
+    accuracy,
+    acoustic,
+    graphs,
+    machine,
+    monophone,
+    plumbing,
+    recipe,
+    scale,
+    sequences,
+    smoothing,
+    units,
+)
 from sections.bench import Bench
+
+from gslpy.report.page import markdown_table
 
 SECTIONS = {
     "machine": machine.limits,
@@ -24,6 +37,8 @@ SECTIONS = {
     "sequences": sequences.against_peers,
     "features": acoustic.features,
     "training": acoustic.training,
+    "plumbing": plumbing.against_libraries,
+    "units": units.evidence,
     "recipe": recipe.stages,
     "monophone": monophone.against_kaldi,
     "accuracy": accuracy.gains,

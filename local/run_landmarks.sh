@@ -6,6 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$root/local/make_labels.sh"
 
+# The report finds a system in $run/SYSTEM/model.npz.
 task=landmarks
 fractions=100
 systems="landmark manner"

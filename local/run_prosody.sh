@@ -6,6 +6,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# The report finds a system's posteriors in $run/SYSTEM/{part}.scp.
 task=prosody
 fractions=100
 systems="majority f0-peak rnn"

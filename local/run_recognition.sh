@@ -10,6 +10,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$root/local/self_train.sh"
 
 # hybrid-NET decodes the first pass NET, and hybrid the MLP. With +graph, the posteriors are smoothed first.
+# The report finds those in $run/NET/unsmoothed/{part}.scp and $run/NET/graph, and any other in $run/SYSTEM.
 task=recognition
 fractions=100
 systems="gmm-ml gmm-map gmm-maxent landmark-hmm manner-hmm hybrid hybrid+graph"

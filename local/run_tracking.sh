@@ -6,6 +6,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# The report finds a system's predictions in $run/track-SYSTEM/{part}.scp.
 task=tracking
 fractions=100
 systems="linear hmm-regression switching-kalman rnn rnn-kalman"

@@ -1,11 +1,12 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from gslpy.experiment.options import STAGES
 from scipy.special import softmax
 
 from gslpy import read_archive
@@ -52,11 +53,18 @@ def shell(command, check=True, cwd=None, **environment):
     return result
 
 
-def run_recipe(run, *options, exp="exp"):
-    """Every stage in this process, which is quicker than run.sh. Returns results.json."""
-    for stage in STAGES:
-        run("stage", stage, "--exp", exp, *options)
+def run_sh(*options, script=ROOT / "run.sh", check=True):
+    return shell(shlex.join(map(str, [script, *options])), check)
+
+
+def run_recipe(*options, exp="exp"):
+    """Returns results.json."""
+    run_sh("--recipe", "kaldi-data", "--exp", exp, *options)
     return json.loads(Path(exp, "results.json").read_text())
+
+
+def code_blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text())
 
 
 def figures(results, part="test", fraction=100):

@@ -15,6 +15,7 @@ from gslpy import InputError, write_archive
 from gslpy.corpora import sample_download
 from gslpy.corpora.kaldi_data import read_kaldi_data
 from gslpy.corpora.timit import CORE_TEST, KALDI_DEV, read_sample, read_timit
+from gslpy.io.datadir import read_data_dir
 from gslpy.io.intervals import read_ctm, write_textgrids
 
 
@@ -209,6 +210,28 @@ def test_a_faulty_corpus_is_refused(run, mine, file, old, new, message):
     with pytest.raises(InputError, match=message):
         run("prepare", "--corpus", mine, "manifests")
     assert not Path("manifests").exists()
+
+
+def test_transcripts_travel_through_manifests_and_data_directories(run, mine):
+    import lhotse
+
+    said = {"dev0-0": 'Naïve, "quoted" words; here', "dev0-1": "", "dev1-4": "# ONE"}
+    (mine / "dev/text").write_text("".join(f"{key} {words}\r\n" for key, words in said.items()))
+    run("prepare", "--corpus", mine, "manifests")
+    supervisions = lhotse.load_manifest("manifests/supervisions.jsonl.gz")
+    assert {s.id: s.text for s in supervisions if s.text is not None} == said
+    run("make-data", "manifests", "data")
+    assert {u.id: u.text for u in read_data_dir(Path("data/dev")) if u.text is not None} == said
+    (mine / "dev/text").unlink()
+    run("prepare", "--corpus", mine, "manifests")
+    run("make-data", "manifests", "data")
+    assert not Path("data/dev/text").exists()
+
+
+def test_timits_sentences_are_its_transcripts(data):
+    said = {entry.utterance.id: entry.utterance.text for entry in read_sample(data / "timit-sample").entries}
+    words = (data / "timit-sample/dr1-fvmh0/sx26.wrd").read_text().split()[2::3]
+    assert all(said.values()) and said["fvmh0_sx26"].lower().strip(".?").split() == words
 
 
 def test_an_empty_split_is_refused(mine):

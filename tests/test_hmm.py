@@ -2,12 +2,12 @@ from itertools import product
 
 import numpy as np
 import pytest
-from gslpy.recognition.decoding import align, decode
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
 from gslpy import InputError
+from gslpy.sequence.decoding import align, decode
 from gslpy.sequence.hmm import forward_backward, viterbi
 from gslpy.sequence.phone_loop import PhoneLoop, count_phones
 from gslpy.sequence.topology import chain, ergodic

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,8 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import assert_tables_close, load, shell
 
-from gslpy import smooth_posteriors
+import gslpy
+from gslpy import InputError, smooth_posteriors
 from gslpy.errors import JobError
+from gslpy.jobs.calls import VERSIONS
 
 # Treats its arguments as Kaldi's launchers do: JOB is replaced, words are joined for a shell, only PATH is kept.
 LAUNCHER = """#!/usr/bin/env bash
@@ -51,12 +54,106 @@ def test_a_jobs_own_message_is_passed_on(step):
         step("out", "--nj", 2, "--output-type", "loglikes")
 
 
+def test_a_step_is_redone_when_its_inputs_options_or_version_change(speech, step, monkeypatch):
+    calls = []
+    monkeypatch.setattr(gslpy, "smooth_posteriors", lambda **given: calls.append(1) or smooth_posteriors(**given))
+
+    def is_redone(*options):
+        calls.clear()
+        step("out", *options)
+        return bool(calls)
+
+    assert is_redone()
+    written = Path("out/feats.scp").stat().st_mtime_ns
+    Path("data/utt2spk").touch()
+    Path("data/text").write_text("s0-u0 a word\n")
+    monkeypatch.setitem(VERSIONS, "tune_smoothing", 99)
+    assert (
+        not is_redone("--nj", 2) and Path("out/feats.scp").stat().st_mtime_ns == written and Path("out/text").exists()
+    )
+    monkeypatch.setitem(VERSIONS, "smooth_posteriors", 99)
+    assert is_redone() and not is_redone()
+    Path("conf").write_text("sweeps=3\n")
+    assert is_redone("--config", "conf") and not is_redone("--sweeps=3") and is_redone()
+    gslpy.write_archive("feats.scp", {key: -values for key, values in speech.features.items()})
+    assert is_redone()
+    Path("data/frame_shift").write_text("0.02\n")
+    assert is_redone()
+    Path("out/smooth.ark").write_bytes(b"")
+    assert is_redone() and not is_redone()
+
+
+def test_an_edit_of_the_source_redoes_nothing(step, tmp_path):
+    shutil.copytree(Path(gslpy.__file__).parent, "copy/gslpy")
+    command = "gslpy step smooth --method none data post.scp out"
+    assert "up to date" not in shell(command, PYTHONPATH=str(tmp_path / "copy")).stderr
+    shell("echo '# a comment' >>copy/gslpy/smoothing/api.py")
+    assert "up to date" in shell(command, PYTHONPATH=str(tmp_path / "copy")).stderr
+
+
+def test_a_pipe_is_always_read_again(step, run):
+    for _ in range(2):
+        run("step", "smooth", "data", "ark:echo >>reads; cat post.ark |", "out")
+    assert Path("reads").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize("span", ["utterance", "speaker", "all"])
+def test_a_models_span_gives_the_same_results_for_any_number_of_jobs(speech, step, span):
+    given = speech.features, speech.utt2spk
+    model = gslpy.tune_smoothing(speech.posteriors, speech.labels, *given, span=span, graph_weight=3, out="model")
+    step("out", "--nj", 2, "--model", "model")
+    assert_tables_close(load("out/feats.scp"), smooth_posteriors(speech.posteriors, *given, model=model), atol=0)
+
+
+def test_one_call_serves_many_folders(speech, step):
+    step("{method}/{sweeps}.scp", "--for", "method=lp mad", "--for=sweeps=1 9", "--for", "unused=", "--nj", 2,
+         "--method", "{method}", "--sweeps", "{sweeps}")  # fmt: skip
+    for method, sweeps in (("lp", 1), ("lp", 9), ("mad", 1), ("mad", 9)):
+        expected = smooth_posteriors(speech.posteriors, method=method, sweeps=sweeps)
+        assert_tables_close(load(f"{method}/{sweeps}.scp"), expected, atol=0)
+    with pytest.raises(InputError, match="two jobs would write out.scp"):
+        step("out.scp", "--for", "n=1 2", "--sweeps", "{n}")
+
+
+def test_jobs_run_side_by_side_in_few_processes_and_a_killed_one_is_redone_alone(run, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    Path("job.sh").write_text(
+        'echo "${1##*/}" >>started; echo $PPID >>workers\n'
+        'for _ in $(seq 200); do [ "$(wc -l <started)" -gt 1 ] && break; sleep 0.05; done\n'
+        '[ "$(wc -l <started)" -gt 1 ] || exit 1\n'
+        'if [ "$1" = out/5 ] && mkdir killed; then kill -9 $PPID; else echo >"$1"; fi\n'
+    )
+    words = "step", "program", "--nj", 2, "--for", "n=0 1 2 3 4 5 6 7", "out/{n}", "--", "sh", "job.sh", "out/{n}"
+    with pytest.raises(JobError, match="1 of 8 job.*out/5 was not written"):
+        run(*words)
+    assert len(set(Path("workers").read_text().split())) <= 3
+    run(*words)
+    assert sorted(Path("started").read_text().split()) == list("012345567")
+
+
+@pytest.mark.parametrize(("script", "message"), [("echo oops; exit 3", "status 3"), ("echo oops", "did not write")])
+def test_a_users_program_that_fails_is_reported_with_its_log(run, script, message):
+    with pytest.raises(InputError, match=f"{message}.*log/out.log"):
+        run("step", "program", "out", "--", "sh", "-c", script)
+    assert "\noops\n" in Path("log/out.log").read_text() and not Path("log/out.done").exists()
+
+
+def test_a_step_replaces_no_data_directory_but_its_own(step, run):
+    shutil.copytree("data", "theirs")
+    step("ours")
+    for posteriors, out in (("post.scp", "theirs"), ("post.scp", "data"), ("ours", "ours")):
+        before = Path(out, "feats.scp").read_text()
+        with pytest.raises(InputError, match="choose another directory"):
+            run("step", "smooth", "data", posteriors, out)
+        assert Path(out, "feats.scp").read_text() == before
+
+
 @pytest.mark.parametrize(
     ("arguments", "absent"),
     [
         ("--help", "numpy torch numba"),
         ("score post.ark labels.ark", "torch numba"),
-        ("smooth --features feats.ark post.ark o", "torch"),
+        ("smooth --features feats.ark post.ark o", "torch gslpy.jobs gslpy.report gslpy.tuning gslpy.corpora"),
     ],
 )
 def test_commands_load_only_what_they_need(speech, arguments, absent):

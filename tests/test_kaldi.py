@@ -91,7 +91,6 @@ def test_error_counts_match_compute_wer(kaldi, run):
 
 def test_kaldi_decodes_our_log_likelihoods_of_real_speech(kaldi, run, data):
     run_recipe(
-        run,
         "--layout",
         "timit-sample",
         "--corpus",

@@ -77,11 +77,11 @@ def test_commas_in_keys_and_quotes_in_commands_are_kept():
     assert read_table("table") == {"Smith,_J": '"/my tools/sox" a.wav |'}
 
 
-@given(st.lists(st.integers(-1, 2), min_size=1, max_size=50), st.integers(1, 3))
-def test_frames_survive_a_trip_through_intervals(labels, step):
-    intervals = frames_to_intervals(np.array(labels), PHONES.names, step)
-    filled = fill_intervals(intervals, frames_duration(len(labels), step), Repairs())
-    assert label_frames(filled, len(labels), PHONES, step).tolist() == labels
+@given(st.lists(st.integers(-1, 2), min_size=1, max_size=50), st.sampled_from([0.01, 0.0125, 0.02, 0.03]))
+def test_frames_survive_a_trip_through_intervals(labels, shift):
+    intervals = frames_to_intervals(np.array(labels), PHONES.names, shift)
+    filled = fill_intervals(intervals, frames_duration(len(labels), shift), Repairs())
+    assert label_frames(filled, len(labels), PHONES, shift).tolist() == labels
 
 
 @pytest.mark.parametrize("form", ["ctm", "textgrid", "ids"])

@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 
 import gslpy
 from gslpy.graph import bandwidth
-from gslpy.graph.cosine_search import cosine_neighbors, euclidean_neighbors, unit_rows
+from gslpy.graph.cosine_search import CosineIndex, euclidean_neighbors
+from gslpy.graph.embedding import Embedding, unit_rows
 
 DEVICES = ["cpu", "cpu:0"]  # Numba's kernels, and PyTorch's on CPU tensors
 
@@ -87,7 +88,7 @@ def test_too_many_edges_are_refused(monkeypatch):
 @given(st.integers(1, 300), st.integers(1, 20), st.integers(0, 6))
 def test_small_cosine_searches_are_exact(device, count, width, gap):
     points = unit_rows(np.random.default_rng(count).standard_normal((count, width)))
-    found, cosines = cosine_neighbors(points, 5, np.arange(count), gap, device)
+    found, cosines = CosineIndex(points, device).search_own(5, np.arange(count), gap)
     truth = np.where(abs(np.arange(count)[:, None] - np.arange(count)) > gap, points @ points.T, -np.inf)
     truth = np.column_stack([truth, np.full((count, 5), -np.inf)])
     np.testing.assert_allclose(cosines, -np.sort(-truth)[:, :5], atol=1e-5)
@@ -97,10 +98,33 @@ def test_small_cosine_searches_are_exact(device, count, width, gap):
 def test_cells_find_most_neighbours_and_both_kernels_agree():
     rng = np.random.default_rng(0)
     points = unit_rows(rng.standard_normal((40, 24))[rng.integers(40, size=6000)] + rng.standard_normal((6000, 24)))
-    numba, pytorch = (cosine_neighbors(points, 5, np.arange(6000), 0, device)[0] for device in DEVICES)
+    numba, pytorch = (CosineIndex(points, device).search_own(5, np.arange(6000)).indices for device in DEVICES)
     truth = np.argsort(-points[:500] @ points.T)[:, 1:6]
     assert np.mean([len(set(a) & set(b)) for a, b in zip(numba, truth)]) > 0.85 * 5
     assert (numba == pytorch).mean() > 0.99
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("count", "asked", "least"), [(200, 300, 1), (6000, 300, 0.85), (6000, 1, 0.6)])
+def test_an_index_answers_queries_from_elsewhere(device, count, asked, least):
+    rng = np.random.default_rng(0)
+    vectors = rng.standard_normal((40, 24))[rng.integers(40, size=count + asked)]
+    points, queries = np.split(unit_rows(vectors + rng.standard_normal(vectors.shape)), [count])
+    found, cosines = CosineIndex(points, device).search(queries, 5)
+    np.testing.assert_allclose(cosines, np.take_along_axis(queries @ points.T, found, 1), atol=1e-5)
+    assert np.mean([len(set(a) & set(b)) for a, b in zip(found, np.argsort(-queries @ points.T)[:, :5])]) >= 5 * least
+
+
+def test_an_embedding_applies_its_own_axes_to_other_frames():
+    from sklearn.decomposition import PCA
+
+    rng = np.random.default_rng(0)
+    fitted, other = np.split((rng.standard_normal((900, 12)) @ rng.standard_normal((12, 12))).astype(np.float32), [600])
+    other = 2 * other + 3
+    points = Embedding.fit(fitted, np.zeros(1, int), 5, whitening=1.0)(other)
+    scaled = [(frames - fitted.mean(axis=0)) / fitted.std(axis=0) for frames in (fitted, other)]
+    expected = unit_rows(PCA(5, whiten=True).fit(scaled[0]).transform(scaled[1]))
+    np.testing.assert_allclose(points @ points.T, expected @ expected.T, atol=1e-3)
 
 
 def test_euclidean_neighbours():

@@ -1,12 +1,17 @@
 import ast
+import inspect
 import re
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, code_blocks
 
+import gslpy
 from gslpy.cli.main import cli
 
-LAYERS = "compute graph propagation sequence scoring io acoustic smoothing recognition tracking corpora experiment cli"
+LAYERS = (
+    "compute graph propagation sequence scoring io acoustic smoothing evaluation tuning "
+    "recognition tracking corpora jobs report cli"
+)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -18,8 +23,38 @@ def test_imports_point_one_way():
         assert all(rank.get(m.split(".")[1], 0) <= own for m in modules if m.startswith("gslpy.")), path
 
 
+def test_no_private_name_of_another_library_is_used():
+    for path in (ROOT / "gslpy").rglob("*.py"):
+        assert not re.search(
+            r"\b(torch|numba|np|click|submitit)(\.\w+)*\._[a-z]|(numba|submitit)\.(core|cpython)", path.read_text()
+        ), path
+
+
+def test_python_takes_every_argument_of_every_command(run, monkeypatch):
+    """Each command is one call of a public function, with what was parsed and nothing else."""
+    signatures = {name: inspect.signature(getattr(gslpy, name)) for name in gslpy.__all__ if name.islower()}
+    calls = []
+    for function, signature in signatures.items():
+        monkeypatch.setattr(gslpy, function, lambda *a, s=signature, **given: calls.append(s.bind(*a, **given)) or {})
+    for name in set(cli.list_commands(None)) - {"step", "run-job", "recipe"}:
+        calls.clear()
+        params = cli.get_command(None, name).params
+        run(name, *["x" for p in params if p.param_type_name == "argument"], *["--model", "x"] * (name == "decode"))
+        assert len(calls) == 1, name
+        passed = len(calls[0].args) + len(calls[0].kwargs)
+        assert passed == sum(p.expose_value and p.name != "as_json" for p in params), name
+
+
+def test_each_step_has_its_script_and_the_recipes_do_no_other_work(run):
+    scripts = {path.stem.replace("_", "-") for path in (ROOT / "steps").glob("*.sh")} - {"common", "report"}
+    assert scripts == set(cli.get_command(None, "step").params[0].type.choices)
+    assert all("Usage" in run("step", name, "--help") for name in scripts)
+    for path in (ROOT / "run.sh", *(ROOT / "local").glob("run_*.sh")):
+        assert not re.search(r"(?m)^[^#\n]*\b(gslpy|python)\b", path.read_text()), path
+
+
 def test_the_python_page_runs_as_written(capsys):
-    exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text())), {})
+    exec("\n".join(code_blocks("python.md", "python")), {})
     before, after = map(float, capsys.readouterr().out.split()[:2])
     assert after > before + 10
 

@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import re
@@ -7,15 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from gslpy.experiment.report import Section, as_html, as_markdown
-from helpers import ROOT, accuracy, assert_tables_close, figures, load, run_recipe, shell
+from helpers import ROOT, accuracy, assert_tables_close, figures, load, run_recipe, run_sh, shell
 
 from gslpy import InputError
+from gslpy.report.page import Section, as_html, as_markdown
 
 
 @pytest.fixture
 def small(corpus):
     return ["--corpus", corpus, "--fractions", "100", "--epochs", "12"]
+
+
+def refusal(*options):
+    result = run_sh("--recipe", "kaldi-data", "--exp", "exp", *options, check=False)
+    assert result.returncode and "Traceback" not in result.stderr
+    return result.stderr
 
 
 def test_run_sh_falls_back_to_synthetic_only_when_nothing_was_asked_for(tmp_path):
@@ -42,7 +49,7 @@ def test_run_sh_falls_back_to_synthetic_only_when_nothing_was_asked_for(tmp_path
 
 
 def test_the_frames_task_and_applying_it(run, corpus, small):
-    results = run_recipe(run, *small, "--fractions", "30 100", "--seeds", 2)
+    results = run_recipe(*small, "--fractions", "30 100", "--seeds", 2)
     test, dev = figures(results), figures(results, "dev")
     assert len(results["rows"]) == 2 * 6 and dev["best"] == max(dev.values()) and test["mlp+tuned"] > test["mlp"] > 80
     labels = {key: ids - 1 for key, ids in load("exp/data/test/ali.ark", True).items()}
@@ -61,40 +68,44 @@ def test_the_frames_task_and_applying_it(run, corpus, small):
     assert accuracy(applied, labels) > 90 and len(list(Path("out/textgrids").iterdir())) == 5
 
 
-def test_a_rerun_redoes_exactly_what_changed(run, corpus):
+@pytest.mark.slow
+def test_a_rerun_redoes_exactly_what_changed(corpus):
     mine, made = shutil.copytree(corpus, "mine"), lambda: {p: p.stat().st_mtime_ns for p in Path("exp").rglob("*.ark")}
     options = ["--corpus", mine, "--fractions", "100", "--systems", "mlp mad", "--epochs", 5]
-    first, before = run_recipe(run, *options), made()
-    assert run_recipe(run, *options) == first == run_recipe(run, *options, exp="other") and made() == before
+    first, before = run_recipe(*options), made()
+    assert run_recipe(*options) == first == run_recipe(*options, exp="other") and made() == before
     Path("exp/share100_seed0/mlp/mad/test.ark").write_bytes(b"")
-    assert run_recipe(run, *options) == first
+    assert run_recipe(*options) == first
     assert [str(path) for path, time in made().items() if time != before[path]] == [
         "exp/share100_seed0/mlp/mad/test.ark"
     ]
-    with pytest.raises(InputError, match="other options or inputs; run from --stage 3"):
-        run("stage", "score", *options, "--epochs", 6)
-    assert figures(run_recipe(run, *options, "--epochs", 6)) != figures(first)
+    assert "other options or inputs; run from --stage 3" in refusal(*options, "--epochs", 6, "--stage", 7)
+    assert "is missing: run from an earlier --stage" in refusal(*options, "--fractions", 50, "--stage", 5)
+    assert figures(run_recipe(*options, "--systems", "lp", "--stage", 5))["lp"] > 50
+    assert figures(run_recipe(*options, "--epochs", 6, "--stage", 3)) != figures(first)
     ctm = Path("mine/test/phones.ctm")
     ctm.write_text(ctm.read_text().replace(" aa\n", " iy\n"))
-    changed = run_recipe(run, *options)
+    assert "run from --stage 0" in refusal(*options, "--epochs", 6, "--stage", 6)
+    changed = run_recipe(*options)
     assert figures(changed)["mlp"] < figures(first)["mlp"] and figures(changed, "dev") == figures(first, "dev")
 
 
-def test_self_training_uses_no_label_outside_its_share(run, corpus):
+@pytest.mark.slow
+def test_self_training_uses_no_label_outside_its_share(corpus):
     mine = shutil.copytree(corpus, "mine")
     options = ["--corpus", mine, "--fractions", 30, "--systems", "self-trained mad", "--epochs", 3]
-    first, ctm = run_recipe(run, *options), Path("mine/train/phones.ctm")
+    first, ctm = run_recipe(*options), Path("mine/train/phones.ctm")
     share = Path("exp/share30_seed0/utt2spk").read_text().split()
     lines = (
         line if line.split()[0] in share else line.rpartition(" ")[0] + " aa" for line in ctm.read_text().splitlines()
     )
     ctm.write_text("\n".join(lines))
-    assert run_recipe(run, *options)["rows"] == first["rows"]
+    assert run_recipe(*options)["rows"] == first["rows"]
     assert len(load("exp/share30_seed0/augmented/tuned/train.scp")) == 30
 
 
-def test_the_recognition_and_landmark_tasks(run, small):
-    results = run_recipe(run, *small, "--task", "recognition", "--mixtures", 2, "--telephone")
+def test_the_recognition_and_landmark_tasks(small):
+    results = run_recipe(*small, "--task", "recognition", "--mixtures", 2, "--telephone")
     assert list(figures(results)) == [
         "gmm-ml",
         "gmm-map",
@@ -108,28 +119,28 @@ def test_the_recognition_and_landmark_tasks(run, small):
     assert max(figures(results).values()) < 45 and figures(results, "dev")["best"] == min(
         figures(results, "dev").values()
     )
-    results = run_recipe(run, *small, "--task", "landmarks", "--telephone")
+    results = run_recipe(*small, "--task", "landmarks", "--telephone")
     each = [row["test"] for row in results["detectors"][:10]]
     assert figures(results)["landmark"] == pytest.approx(np.mean(each)) and np.mean(each) > 75
 
 
-def test_a_corpus_without_times_is_aligned_first(run, corpus):
+def test_a_corpus_without_times_is_aligned_first(corpus):
     mine = Path(shutil.copytree(corpus, "mine"))
     for ctm in mine.glob("*/phones.ctm"):
         shell(
             f"awk '{{said[$1] = said[$1] \" \" $5}} END {{for (key in said) print key said[key]}}' {ctm} >{ctm.with_suffix('.text')}"
         )
         ctm.unlink()
-    results = run_recipe(run, "--corpus", mine, "--task", "recognition", "--systems", "gmm-ml", "--mixtures", 1)
+    results = run_recipe("--corpus", mine, "--task", "recognition", "--systems", "gmm-ml", "--mixtures", 1)
     assert figures(results)["gmm-ml"] < 15
 
 
-def test_the_tracking_task_needs_no_labels(run, corpus):
+def test_the_tracking_task_needs_no_labels(corpus):
     mine = shutil.copytree(corpus, "mine", ignore=shutil.ignore_patterns("*.ctm"))
-    results = run_recipe(run, "--corpus", mine, "--task", "tracking", "--epochs", 2)
+    results = run_recipe("--corpus", mine, "--task", "tracking", "--epochs", 2)
     targets, design, truth = load("exp/features/high-band.scp"), {}, {}
     for part in ("train", "test"):
-        features = load(f"exp/data/{part}/telephone.scp")
+        features = load(f"exp/data/telephone/{part}/feats.scp")
         design[part] = np.pad(np.concatenate(list(features.values())), ((0, 0), (0, 1)), constant_values=1)
         truth[part] = np.concatenate([targets[key] for key in features])
     errors = design["test"] @ np.linalg.lstsq(design["train"], truth["train"])[0] - truth["test"]
@@ -139,7 +150,6 @@ def test_the_tracking_task_needs_no_labels(run, corpus):
         == load("exp/features/high-band.scp")["dev0-0"].shape[1]
     )
     results = run_recipe(
-        run,
         "--corpus",
         mine,
         "--task",
@@ -152,17 +162,33 @@ def test_the_tracking_task_needs_no_labels(run, corpus):
     assert len(results["channels"]["linear"]["channel_rmse"]) == 26
 
 
-def test_the_prosody_task_on_generated_contours(run):
-    results = run_recipe(run, "--task", "prosody", "--epochs", 25)
+def test_the_prosody_task_on_generated_contours():
+    results = run_recipe("--task", "prosody", "--epochs", 25)
     assert results["synthetic"] and figures(results)["rnn"] > figures(results)["majority"] + 3
     assert results["accents"][0]["accents"] == 32
 
 
-def test_unknown_systems_and_fractions_are_refused_before_any_work(run, small):
-    for option, message in (("--systems", "lq not known.*mlp"), ("--fractions", "percentages")):
-        with pytest.raises(InputError, match=message):
-            run("stage", "manifests", *small, option, "lq")
+def test_unknown_systems_and_fractions_are_refused_before_any_work(small):
+    for option, message in (("--systems", "lq not known.*mlp"), ("--fractions", "percentages"), ("--task", "prosody")):
+        assert re.search(message, refusal(*small, option, "lq"))
+    assert "a name that --for fills in" in refusal(*small, "--exp", "exp/{part}")
     assert not Path("exp").exists()
+
+
+def test_two_runs_cannot_share_a_folder(small):
+    Path("exp").mkdir()
+    with open("exp/.gslpy.lock", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "another run is using this folder" in refusal(*small)
+
+
+def test_a_tasks_script_runs_by_itself_and_hands_over_to_another():
+    options = "--recipe", "synthetic", "--exp", "a b's $(x) é", "--stop-stage", 0
+    assert "run_tracking.sh: stage 0" in run_sh(*options, script=ROOT / "local/run_tracking.sh").stderr
+    Path("conf").write_text("task=frames\n")
+    handed = run_sh(*options, "--config", "conf", script=ROOT / "local/run_tracking.sh").stderr
+    assert "run.sh: stage 0" in handed and "a b's $(x) é/manifests: up to date" in handed
+    assert "--pretrained" in run_sh("--help").stdout
 
 
 def test_names_from_a_corpus_stay_text():
@@ -200,19 +226,19 @@ def test_steps_work_when_linked_into_an_egs_directory(corpus):
     assert Path("data/dev_smooth/log/smooth.2.scp.log").exists() and len(load("exp/decode/phones.scp", True)) == 10
 
 
-def test_the_recipe_never_writes_over_somebody_elses_folder(run, corpus):
+def test_the_recipe_never_writes_over_somebody_elses_folder(corpus):
     shutil.copytree(corpus, "data")
     before = Path("data/train/wav.scp").stat().st_mtime_ns
     for exp, message in ((".", "not made by this recipe"), ("data", "would write into the corpus")):
-        with pytest.raises(InputError, match=message):
-            run_recipe(run, "--corpus", "data", exp=exp)
+        assert message in refusal("--corpus", "data", "--exp", exp)
     assert Path("data/train/wav.scp").stat().st_mtime_ns == before and not Path("data/log").exists()
 
 
-def test_tracking_takes_the_corpus_own_articulograph_files(run, corpus):
+@pytest.mark.slow
+def test_tracking_takes_the_corpus_own_articulograph_files(corpus):
     for sound in Path(shutil.copytree(corpus, "mine")).glob("audio/*.wav"):
         samples = soundfile.read(sound)[0]
         loudness = np.log(np.convolve(samples**2, np.ones(400), "same")[::32])
         np.savetxt(sound.with_suffix(".ema"), [(n / 500, n % 300 > 5, level, 1) for n, level in enumerate(loudness)])
-    channels = run_recipe(run, "--corpus", "mine", "--task", "tracking", "--systems", "linear")["channels"]["linear"]
+    channels = run_recipe("--corpus", "mine", "--task", "tracking", "--systems", "linear")["channels"]["linear"]
     assert channels["channel_correlation"][0] > 0.9 and channels["channel_rmse"][1] < 1e-3

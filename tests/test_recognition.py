@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gslpy.recognition.decoding import Segments
 from helpers import load, make_speech
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +15,7 @@ from gslpy.arrays import runs
 from gslpy.recognition import baum_welch as em
 from gslpy.recognition.gmm_hmm import Recognizer
 from gslpy.recognition.landmarks import MANNERS, balanced_sets, detector_rules, manner_classes
+from gslpy.sequence.decoding import Segments
 
 
 def tokens_of(speech):

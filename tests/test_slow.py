@@ -2,19 +2,23 @@
 
 import json
 import os
+import pty
 import re
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+import termios
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import unavailable
-from helpers import ROOT, assert_tables_close, figures, load, shell
+from helpers import ROOT, assert_tables_close, code_blocks, figures, load, shell
+
+import gslpy
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +29,9 @@ def recipe(options, exp="exp"):
 
 
 def test_the_paper_and_the_improved_smoothing_on_the_timit_sample(data):
-    results = recipe(f"--corpus '{data}/timit-sample'")
+    printed = shell(f"'{ROOT}/run.sh' --exp exp 2>&1", GSLPY_DATA=str(data)).stdout
+    assert len(printed.splitlines()) <= 75 and re.findall("(?m)^## (.*)", printed) == ["The paper's Table 1", "Gains"]
+    results = json.loads(Path("exp/results.json").read_text())
     full = figures(results)
     assert full["mlp"] >= 57 and full["mad"] >= full["mlp"] + 0.8 and full["mlp+tuned"] >= full["mlp"] + 3
     assert all(figures(results, fraction=n)["mad"] >= figures(results, fraction=n)["mlp"] - 0.3 for n in (10, 30, 50))
@@ -89,6 +95,46 @@ def test_the_pipelines_page_runs_as_written(kaldi, data):
     rates = [float(rate) for rate in re.findall(r"%WER ([\d.]+)", printed)]
     assert len(rates) == 2 and rates[1] < rates[0] < 60
     assert re.search(r"\(\d+, 40\)", printed) and list(Path("exp/new/textgrids").iterdir())
+
+
+def test_the_page_on_changing_the_recipe_runs_as_written():
+    shell("gslpy init .")
+    for block in code_blocks("extending.md", "sh"):
+        printed = shell(f"set -e\n{block}").stdout
+    exp = Path("exp/synthetic")
+    test = figures(json.loads((exp / "results.json").read_text()), fraction=30)
+    assert list(test) == ["mine", "mine+auto", "mine+tuned", "mlp", "mlp+wide", "best"] and "mine+tuned" in printed
+    assert test["mine+tuned"] > test["mine"] > 60 and test["mlp+wide"] > test["mlp"]
+    assert gslpy.SmoothingModel.load(exp / "share30_seed0/mlp/wide/model.npz").options.neighbors == 10
+    assert np.load(exp / "share30_seed0/narrow/model.npz")["first.bias"].shape == (64,)
+    assert "applying mlp+wide" in shell(f"gslpy apply {exp} {exp}/data/test out").stderr
+    shell("echo '# edited' >>local/my_net.py")
+    redone = re.findall(
+        r"gslpy: (\w+) .*job\(s\)", shell("./run.sh --recipe synthetic --fractions 30 --stop-stage 4").stderr
+    )
+    assert redone == ["program"]
+
+
+def test_a_terminal_shows_progress():
+    main, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    options = "--recipe", "synthetic", "--systems", "mlp", "--epochs", "2", "--stop-stage", "3"
+    subprocess.run([ROOT / "run.sh", *options], stderr=terminal, check=True)
+    assert re.search(r"train: +\d+%.*/4 ", os.read(main, 2**16).decode(errors="replace"))
+
+
+def test_the_first_releases_experiments_and_manual_still_work(tmp_path):
+    """That release is run from its commit."""
+    if shell(f"mkdir old && git -C '{ROOT}' archive 66b9af4 | tar -x -C old", check=False).returncode:
+        unavailable("needs the repository's history")
+    options = "--recipe synthetic --fractions 100 --systems 'mlp mad mlp+auto' --epochs 20"
+    shell(f"old/run.sh {options} --exp exp && gslpy apply exp exp/data/test before", PYTHONPATH=str(tmp_path / "old"))
+    stored = json.loads(Path("exp/results.json").read_text())
+    shell("gslpy apply exp exp/data/test after")
+    assert_tables_close(load("after/posteriors.scp"), load("before/posteriors.scp"), atol=1e-4)
+    assert "run from --stage 0" in shell(f"'{ROOT}/run.sh' {options} --exp exp --stage 7", check=False).stderr
+    assert figures(recipe(options)) == pytest.approx(figures(stored), abs=0.3)
+    exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", Path("old/docs/python.md").read_text())), {})
 
 
 @pytest.fixture

@@ -219,20 +219,53 @@ def test_labelled_frames_are_kept_and_help_their_speaker():
 
 
 def test_a_long_speaker_is_cut_into_bounded_spans(speech, monkeypatch):
-    from gslpy.smoothing.posteriors import Posteriors
-
+    from gslpy.io.options import ReadingOptions
     from gslpy.smoothing import spans
-    from gslpy.smoothing.options import SmoothingOptions
+    from gslpy.smoothing.options import AcousticOptions
 
     monkeypatch.setattr(spans, "SPAN_FRAMES", 450)
-    inputs = spans.Inputs(Posteriors(speech.posteriors), None, dict.fromkeys(speech.posteriors, "one"))
-    groups = inputs.groups(SmoothingOptions())
+    inputs = spans.Inputs.open(speech.posteriors, None, dict.fromkeys(speech.posteriors, "one"), ReadingOptions())
+    groups = inputs.groups(AcousticOptions())
     assert len(groups) == 3 and [key for group in groups for key in group] == list(speech.posteriors)
 
 
 def test_unknown_options_are_errors(speech):
     with pytest.raises(InputError, match="unknown option.*radios"):
         smooth_posteriors(speech.posteriors, radios=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"radius": 0.1}, "--radius is an option of --method lp, adsorption, mad, but the method is anchored"),
+        ({"method": "mad", "hmm_scale": 1}, "--hmm-scale is an option of --method anchored, measure"),
+        ({"method": "lp", "neighbor_weight": 1}, "--neighbor-weight is an option of --method mad,"),
+        ({"method": "none", "sweeps": 3}, "but the method is none"),
+    ],
+)
+def test_each_method_has_its_own_options(speech, options, message):
+    with pytest.raises(InputError, match=message):
+        smooth_posteriors(speech.posteriors, **options)
+    with pytest.raises(InputError, match=message):
+        gslpy.tune_smoothing(speech.posteriors, speech.labels, **options)
+
+
+def test_python_reads_and_writes_what_the_command_does(speech, run):
+    run("smooth", *GRAPH, "--phones", "phones.txt", "--output-type", "ctm", "post.scp", "command.ctm")
+    given = {"phones": "phones.txt", "output_type": "ctm"}
+    assert smooth_posteriors("scp:post.scp", "feats.ark", Path("utt2spk"), **given, out="python.ctm") == {}
+    assert Path("python.ctm").read_text() == Path("command.ctm").read_text()
+    timed = smooth_posteriors(speech.posteriors, speech.features, speech.utt2spk, **given)
+    assert [label for key in timed for *_, label in timed[key]] == Path("command.ctm").read_text().split()[4::5]
+
+
+def test_one_search_serves_a_whole_grid(speech, monkeypatch):
+    from gslpy.graph.cosine_search import CosineIndex
+
+    searches, search = [], CosineIndex.search_own
+    monkeypatch.setattr(CosineIndex, "search_own", lambda *args: searches.append(1) or search(*args))
+    gslpy.tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk)
+    assert len(searches) == 2  # speakers
 
 
 def test_smoothing_does_not_add_to_the_first_passs_confidence(speech):

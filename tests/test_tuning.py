@@ -46,6 +46,8 @@ def test_tuning_may_leave_the_input_alone(speech):
     own = {key: matrix.argmax(axis=1) for key, matrix in speech.posteriors.items()}
     model = tune_smoothing(speech.posteriors, own, speech.features)
     assert_tables_close(smooth_posteriors(speech.posteriors, model=model), speech.posteriors)
+    overridden = smooth_posteriors(speech.posteriors, model=model, hmm_scale=1)
+    assert accuracy(overridden, speech.labels) > accuracy(speech.posteriors, speech.labels) + 5
 
 
 def test_given_options_stay_fixed_and_their_inputs_are_demanded(speech):
@@ -83,9 +85,9 @@ def test_decoding_and_alignment(speech, run):
 def test_foreign_and_future_models_are_refused(speech, monkeypatch):
     Path("pickled").write_bytes(pickle.dumps({"a": 1}))
     write_model("other", "tracker", {}, {})
-    monkeypatch.setattr("gslpy.io.model_file.FORMAT_VERSION", 2)
+    monkeypatch.setattr("gslpy.io.model_file.FORMAT_VERSION", 99)
     SmoothingModel().save("future")
-    monkeypatch.setattr("gslpy.io.model_file.FORMAT_VERSION", 1)
+    monkeypatch.setattr("gslpy.io.model_file.FORMAT_VERSION", 98)
     Path("cut").write_bytes(Path("future").read_bytes()[:300])
     for name, message in {
         "pickled": "not a gslpy",

@@ -88,13 +88,15 @@ def papers_method(bench):
 
 
 def tuning(bench):
-    from gslpy.experiment.tuning import smoothing_grid
-
-    from gslpy.smoothing.api import gather_inputs
+    from gslpy.io.options import ReadingOptions
+    from gslpy.smoothing.spans import Inputs
+    from gslpy.tuning.grids import smoothing_grid
 
     posteriors, (features, speakers, _) = bench.posteriors("dev"), bench.data("dev")
     for method, flags in (("anchored", bench.graph_flags("dev")), ("mad", "")):
-        size = len(smoothing_grid(gather_inputs(posteriors, features, speakers, {}), {"method": method}, "frames"))
+        size = len(
+            smoothing_grid(Inputs.open(posteriors, features, speakers, ReadingOptions()), {"method": method}, "frames")
+        )
         inputs = f"--method {method} {flags} --phones ls/manifests/phones.txt {bench.mlp}/dev.scp"
         grid, single = (
             seconds(f"gslpy tune {inputs} ls/data/dev/ali.ark model", 2),

@@ -22,7 +22,7 @@ def _correlations(a: Array, b: Array) -> Array:
 
 
 def feature_kind(features: Table) -> str:
-    """ "mfcc" for 13 cepstra followed by their slopes, else "other"."""
+    """`mfcc` for 13 cepstra followed by their slopes, else `other`."""
     sample: list[Array] = []
     for key in sorted(features):
         matrix = matrix_of(features, key, "features")[:_SAMPLE_FRAMES]

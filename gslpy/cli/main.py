@@ -56,9 +56,7 @@ def main() -> None:
     package = logging.getLogger("gslpy")
     package.handlers, package.level, package.propagate = [handler], logging.INFO, False
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding removes the temporary files
-    # Freeing one large block teaches glibc to reuse memory, where it would map and unmap every NumPy temporary.
-    bytes(30 * 2**20)
-    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
     try:
         cli(prog_name="gslpy")
     except (InputError, JobError, OSError) as error:
@@ -66,4 +64,4 @@ def main() -> None:
     except MemoryError:
         sys.exit("gslpy: error: out of memory; give the job more, or cut long recordings with a `segments` file")
     finally:
-        gc.freeze()  # spares the interpreter a last walk over everything that was imported
+        gc.freeze()  # spares the interpreter a last walk over all that was imported: 0.4 s after Numba
