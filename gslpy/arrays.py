@@ -23,7 +23,8 @@ class LazyTable(Mapping[str, Array]):
     def __init__(
         self, keys: Collection[str], load: Callable[[str], Array], shape: Callable[[str], tuple[int, ...]] | None = None
     ):
-        self._keys, self._load = keys, load
+        self._keys = keys
+        self._load = load
         self.shape = shape or (lambda key: load(key).shape)
 
     def __getitem__(self, key: str) -> Array:

@@ -51,7 +51,8 @@ class _Dropout(nn.Module):
 
     def __init__(self, rate: float):
         super().__init__()
-        self._rate, self._pool = rate, torch.empty(0)
+        self._rate = rate
+        self._pool = torch.empty(0)
 
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self._rate):
@@ -66,7 +67,9 @@ class _Dropout(nn.Module):
 class Tdnn(FrameModel):
     """Dilated convolutions with batch normalisation, dropout and residual connections."""
 
-    chunk, batch, learning_rate = 128, 16, 3e-3
+    chunk = 128
+    batch = 16
+    learning_rate = 3e-3
 
     def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()
@@ -98,7 +101,9 @@ class Tdnn(FrameModel):
 class Rnn(FrameModel):
     """A bidirectional LSTM, trained by back-propagation through time."""
 
-    chunk, batch, learning_rate = 100, 32, 5e-3
+    chunk = 100
+    batch = 32
+    learning_rate = 5e-3
 
     def __init__(self, inputs: int, outputs: int, shape: Shape):
         super().__init__()

@@ -27,7 +27,8 @@ class Wav2Vec2:
         if layer > len(model.encoder.layers) or np.prod(model.config.conv_stride) != 2 * _SHIFT:
             raise InputError(f"{name} must have a frame every 20 ms and at least --layer {layer} layers")
         model.encoder.layers = model.encoder.layers[:layer]
-        self._model, self._device = model.eval().to(device), device
+        self._model = model.eval().to(device)
+        self._device = device
 
     def _states(self, samples: Array) -> Array:
         scaled = torch.from_numpy((samples - samples.mean()) / (samples.std() + 1e-3)).to(self._device)

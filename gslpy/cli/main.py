@@ -54,7 +54,9 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s gslpy: %(message)s", "%H:%M:%S"))
     package = logging.getLogger("gslpy")
-    package.handlers, package.level, package.propagate = [handler], logging.INFO, False
+    package.handlers = [handler]
+    package.level = logging.INFO
+    package.propagate = False
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding removes the temporary files
     gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
     try:

@@ -115,7 +115,8 @@ def _logarithm(builder: Any, values: Any) -> Any:
     exponent = builder.ashr(builder.sub(bits, constant(0x3F3504F3)), constant(23))  # the bits of sqrt(1/2)
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, constant(23))), _FLOATS)
     ratio = builder.fdiv(builder.fsub(mantissa, constant(1.0)), builder.fadd(mantissa, constant(1.0)))
-    square, series = builder.fmul(ratio, ratio), constant(2 / 9)
+    square = builder.fmul(ratio, ratio)
+    series = constant(2 / 9)
     for power in (7, 5, 3, 1):
         series = _fused(builder, series, square, constant(2 / power))
     whole = builder.fmul(builder.sitofp(exponent, _FLOATS), constant(0.6931471805599453))

@@ -65,7 +65,8 @@ class _Search:
     """Blocks of queries that are close in the tree's order, against the leaves that they can reach."""
 
     def __init__(self, tree: Tree, device: str):
-        self.size, leaves = len(tree.order), np.flatnonzero(tree.nodes[:, 2] == 0)
+        self.size = len(tree.order)
+        leaves = np.flatnonzero(tree.nodes[:, 2] == 0)
         leaves = leaves[np.argsort(tree.nodes[leaves, 0])]
         leaf_of = np.repeat(np.arange(len(leaves)), tree.nodes[leaves, 1] - tree.nodes[leaves, 0])
         self.probabilities, self.roots, self.boxes, self.leaf_of = _on(
@@ -94,7 +95,9 @@ class _Search:
 
 
 def divergence_nearest(tree: Tree, k: int, device: str) -> tuple[Array, Array]:
-    search, found, best = _Search(tree, device), [], []
+    search = _Search(tree, device)
+    found = []
+    best = []
     for queries in search.blocks():
         # Neighbours in the tree's order give a first k-th divergence, and so a reach.
         others = (queries[:, None] + torch.arange(1, k + 1, device=device)) % search.size
@@ -114,7 +117,10 @@ def divergence_nearest(tree: Tree, k: int, device: str) -> tuple[Array, Array]:
 
 
 def divergence_within(tree: Tree, radius: float, device: str) -> tuple[Array, Array]:
-    search, pairs, values, count = _Search(tree, device), [], [], 0
+    search = _Search(tree, device)
+    pairs = []
+    values = []
+    count = 0
     for queries in search.blocks():
         near, bounds = search.lower_bounds(queries, radius + SLACK)
         rows, columns = ((bounds <= radius + SLACK) & (queries[:, None] < near)).nonzero().T

@@ -96,7 +96,8 @@ class Archive(Mapping[str, Array]):
                     record = records.measure(stream, self._integers)
                 if key in self.records:
                     problems.append(f"{self.name}: duplicate key {key}")
-                self.records[key], position = record, record.end
+                self.records[key] = record
+                position = record.end
 
     def _index_script(self, script: Mapping[str, str], problems: Problems) -> None:
         entries = ((key, *split_location(value)) for key, value in script.items())

@@ -126,7 +126,8 @@ def labels_of(directory: Path) -> Path:
 
 def visible_files(folder: Path) -> list[Path]:
     """Every file below `folder`, less hidden ones such as macOS's `._*` and `.DS_Store`."""
-    found, seen = [], set()
+    found = []
+    seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # links may form a loop
             folders.clear()

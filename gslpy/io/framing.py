@@ -91,7 +91,8 @@ def segments_to_intervals(
 ) -> list[Interval]:
     """Boundaries go midway between frame centres, so that the intervals read back as the same frames."""
     times = np.round((bounds - 0.5) * shift + FRAME_LENGTH / 2, 4)
-    times[0], times[-1] = 0, round(frames_duration(bounds[-1], shift), 4)
+    times[0] = 0
+    times[-1] = round(frames_duration(bounds[-1], shift), 4)
     labels = ["<unscored>" if column == UNSCORED else str(names[column]) for column in columns]
     return [Interval(*entry) for entry in zip(times[:-1].tolist(), times[1:].tolist(), labels)]
 

@@ -28,7 +28,8 @@ def parse_specifier(specifier: str | Path, writing: bool = False) -> Specifier:
         if not name.endswith(".scp") or name.startswith("|"):
             return Specifier(name, None)
         return Specifier(name[:-3] + "ark" if writing else None, name)
-    target, text = match[2].strip(), "t" in flags
+    target = match[2].strip()
+    text = "t" in flags
     if flags - _FLAGS or not target:
         raise InputError(f"{name}: not a Kaldi specifier; write for example ark:FILE or scp:FILE")
     if not flags >= {"ark", "scp"}:

@@ -67,7 +67,9 @@ def gather_tokens(utterances: Iterable[tuple[Array, Segments]]) -> list[Tokens]:
 
 def expect(model: GmmHmm, buffers: Iterable[list[Tokens]]) -> Counts:
     coefficients = model.mixtures.coefficients()
-    moments, stays, total = np.zeros(coefficients.shape).transpose(1, 0, 2), np.zeros(model.stay.shape), 0.0
+    moments = np.zeros(coefficients.shape).transpose(1, 0, 2)
+    stays = np.zeros(model.stay.shape)
+    total = 0.0
 
     def one_phone(tokens: Tokens) -> tuple[Array, Array, float]:
         first = STATES * tokens.phone
@@ -107,7 +109,8 @@ def _rows(counts: Array, old: Array, criterion: Criterion) -> Array:
 
 
 def maximize(model: GmmHmm, counts: Counts, criterion: Criterion, means_only: bool = False) -> GmmHmm:
-    old, columns = model.mixtures, model.mixtures.means.shape[2]
+    old = model.mixtures
+    columns = model.mixtures.means.shape[2]
     sums, squares, frames = np.split(counts.moments, [columns, 2 * columns], axis=2)
     occupancy = frames[..., 0]
     if criterion.prior is not None:  # a conjugate prior is τ more frames, drawn from the prior's Gaussian
@@ -133,7 +136,8 @@ def objective(model: GmmHmm, counts: Counts, criterion: Criterion) -> float:
     """What `maximize` never lowers: the log likelihood, plus the log prior or the weighted entropies."""
     used = model.mixtures.weights > 0
     rows = np.concatenate([model.mixtures.weights[used], model.stay.ravel(), 1 - model.stay.ravel()])
-    variances, extra = model.mixtures.variances, 0.0
+    variances = model.mixtures.variances
+    extra = 0.0
     if criterion.name == "maxent":
         extra = criterion.weight * (np.log(variances[used]).sum() / 2 - rows @ np.log(rows))
     elif criterion.prior is not None:
@@ -145,12 +149,15 @@ def objective(model: GmmHmm, counts: Counts, criterion: Criterion) -> float:
 
 def split(model: GmmHmm, counts: Counts, size: int) -> GmmHmm:
     """Up to `size` components a state: those with the most frames part in two, a fifth of a deviation each way."""
-    old, occupancy = model.mixtures, counts.moments[..., -1]
-    states, heaviest = np.arange(len(occupancy))[:, None], np.argsort(-occupancy, axis=1, kind="stable")
+    old = model.mixtures
+    occupancy = counts.moments[..., -1]
+    states = np.arange(len(occupancy))[:, None]
+    heaviest = np.argsort(-occupancy, axis=1, kind="stable")
     chosen = states, heaviest[:, : size - occupancy.shape[1]]
     enough = occupancy[chosen] >= 2 * _FEWEST_FRAMES
     signs = np.random.default_rng(size).choice([-0.2, 0.2], old.means[chosen].shape)
-    shift, halves = (enough[..., None] * signs * np.sqrt(old.variances[chosen]), enough * old.weights[chosen] / 2)
+    shift = enough[..., None] * signs * np.sqrt(old.variances[chosen])
+    halves = enough * old.weights[chosen] / 2
     weights, means = old.weights.copy(), old.means.copy()
     weights[chosen] -= halves
     means[chosen] -= shift

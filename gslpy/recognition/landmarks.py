@@ -45,7 +45,8 @@ def manner_classes(phones: Sequence[str]) -> Array:
     table = {phone: number for number, (members, _) in enumerate(MANNERS.values()) for phone in members.split()}
     if unknown := [phone for phone in phones if plain_name(phone) not in table]:
         raise InputError(
-            f"the manner feature table is for ARPAbet and TIMIT phones, and lacks: {first_few(unknown, 60)}"
+            f"the manner feature table is for ARPAbet and TIMIT phones, and lacks: {first_few(unknown, 60)} "
+            "(in the recipe, --systems can leave out the landmark and manner systems)"
         )
     return np.array([table[plain_name(phone)] for phone in phones])
 

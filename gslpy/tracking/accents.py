@@ -14,7 +14,8 @@ _PROMINENCE = 0.05  # in log F0: nearly a semitone
 
 def accent_frames(times: Iterable[float], frames: int) -> Array:
     """1 within `REACH` of an accent, else 0."""
-    centres, labels = np.arange(frames) * FRAME_SHIFT + FRAME_LENGTH / 2, np.zeros(frames, np.int32)
+    centres = np.arange(frames) * FRAME_SHIFT + FRAME_LENGTH / 2
+    labels = np.zeros(frames, np.int32)
     for time in times:
         if not 0 <= time <= frames * FRAME_SHIFT + REACH:
             raise InputError(f"an accent at {time:g} s lies outside the audio")

@@ -42,11 +42,15 @@ def _scan(
     first: int,
     last: int,
 ) -> None:
-    width, k = points.shape[1], best.shape[1]
-    cell_starts, members = np.empty(count + 1, np.int64), np.empty(len(points), np.int64)
+    width = points.shape[1]
+    k = best.shape[1]
+    cell_starts = np.empty(count + 1, np.int64)
+    members = np.empty(len(points), np.int64)
     _bucket(cells, cell_starts, members)
-    starts, askers = np.empty(count + 1, np.int64), np.empty((last - first) * probes.shape[1], np.int64)
-    keys, products = np.empty(len(askers), np.int32), np.empty(4 * _TILE, np.float32)
+    starts = np.empty(count + 1, np.int64)
+    askers = np.empty((last - first) * probes.shape[1], np.int64)
+    keys = np.empty(len(askers), np.int32)
+    products = np.empty(4 * _TILE, np.float32)
     # Each query's nearest cell goes first: with a high threshold, little else needs a second look.
     for low, high in ((0, 1), (1, probes.shape[1])):
         for query in range(last - first):
@@ -54,7 +58,9 @@ def _scan(
                 keys[query * (high - low) + probe - low] = probes[first + query, probe]
         _bucket(keys[: (last - first) * (high - low)], starts, askers)
         for cell in range(count):
-            begin, size, end = cell_starts[cell], cell_starts[cell + 1] - cell_starts[cell], starts[cell + 1]
+            begin = cell_starts[cell]
+            size = cell_starts[cell + 1] - cell_starts[cell]
+            end = starts[cell + 1]
             if starts[cell] == end:
                 continue
             for slot in range(size):
