@@ -53,7 +53,8 @@ fi
 
 if stage 3 train; then
   for net in ${nets/self-trained/augmented}; do
-    "$root"/steps/train.sh "${jobs[@]}" --config "$root/local/conf/$net.conf" ${epochs:+--epochs "$epochs"} \
+    passes=$(epochs_of "$net")
+    "$root"/steps/train.sh "${jobs[@]}" --config "$root/local/conf/$net.conf" ${passes:+--epochs "$passes"} \
       --seed "{seed}" --device "$device" --phones "$phones" \
       --utterances "$run/utt2spk" --labels "$run/ali.ark" --dev-labels "$data/dev/ali.ark" \
       "$(data_of "$net")/train" "$(data_of "$net")/dev" "$run/$net"

@@ -28,6 +28,7 @@ _HOMES = {
     **dict.fromkeys(("train_tracker", "run_tracker", "accent_labels", "accent_rule"), "tracking.api"),
     "find_sample": "corpora.sample_download",
     **dict.fromkeys(("prepare_corpus", "make_data_dirs"), "corpora.prepare"),
+    "convert_to_wav": "io.audio",
     "read_archive": "io.archive",
     "write_archive": "io.writer",
     "attach_posteriors": "io.cuts",

@@ -54,6 +54,10 @@ class Options:
                     f"{flag(spec.name)} is {value}; it must lie between {rule['low']:g} and {rule['high']:g}"
                 )
 
+    def idle(self) -> dict[str, str]:
+        """The options that cannot act beside the others, and what each is for."""
+        return {}
+
 
 T = TypeVar("T", bound=Options)
 
@@ -67,9 +71,18 @@ def given_for(keywords: Mapping[str, Any], *classes: type[Options]) -> dict[str,
     return {name: keywords[name] for name in names_of(*classes) if keywords.get(name) is not None}
 
 
+def refuse_idle(idle: Mapping[str, str], keywords: Mapping[str, Any], options: type[Options]) -> None:
+    """An option that cannot act is an error, unless it only repeats the default."""
+    for spec in fields(options):
+        if spec.name in idle and keywords.get(spec.name) not in (None, spec.default):
+            raise InputError(f"{flag(spec.name)} would do nothing here: it is for {idle[spec.name]}")
+
+
 def updated(base: T, keywords: Mapping[str, Any]) -> T:
     """`base` with the fields that `keywords` set."""
-    return replace(base, **given_for(keywords, type(base)))
+    options = replace(base, **given_for(keywords, type(base)))
+    refuse_idle(options.idle(), keywords, type(base))
+    return options
 
 
 def refuse_unknown(keywords: Mapping[str, Any], *classes: type[Options]) -> None:

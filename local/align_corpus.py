@@ -16,9 +16,11 @@ from gslpy.compute.threads import thread_count
 from gslpy.corpora.corpus import PARTS
 from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.audio import Sound
-from gslpy.io.datadir import Utterance, read_data_dir, read_sound_folder, visible_files, write_data_dir, write_table
-from gslpy.io.intervals import Interval, write_ctm
+from gslpy.io.datadir import Utterance, read_data_dir, table_text, visible_files, write_data_dir
+from gslpy.io.intervals import Interval
+from gslpy.io.label_files import ctm_lines
 from gslpy.io.phones import SILENCE
+from gslpy.io.sound_folder import read_sound_folder
 from gslpy.io.sources import is_data_dir
 from gslpy.io.text import read_lines, read_table
 from gslpy.progress import progress
@@ -69,8 +71,9 @@ def align(utterance: Utterance, transcript: str) -> list[Interval] | str:
             decoder.end_utt()
     except RuntimeError:
         return "the transcript does not fit the audio"
+    noises = {"+NSN+": SILENCE, "+SPN+": "spn"}
     return [
-        Interval(p.start / 100, (p.start + p.duration) / 100, SILENCE if p.name.startswith("+") else p.name.lower())
+        Interval(p.start / 100, (p.start + p.duration) / 100, noises.get(p.name, p.name.lower()))
         for p in decoder.get_alignment().phones()
     ]
 
@@ -104,10 +107,10 @@ def main(corpus: Path, out: Path, speakers: Path | None) -> None:
         phones = {u.id: result for u, result in zip(part, results) if not isinstance(result, str)}
         if not phones:
             raise InputError(f"{folder}: no utterance could be aligned; the first: {results[0]}")
-        write_data_dir(folder, [u for u in part if u.id in phones])
-        write_table(folder / "text", {key: text[key] for key in phones})
-        write_table(folder / "skipped", {u.id: result for u, result in zip(part, results) if u.id not in phones})
-        write_ctm(folder / "phones.ctm", phones.items())
+        skipped = {u.id: result for u, result in zip(part, results) if u.id not in phones}
+        others = {"skipped": table_text(skipped).encode(), "phones.ctm": b"".join(ctm_lines(phones.items()))}
+        aligned = [u._replace(text=text[u.id]) for u in part if u.id in phones]
+        write_data_dir(folder, aligned, others, lambda path: path.with_name("skipped").exists())
         log.info(
             "%s: %d aligned; %d left out, see %s", folder, len(phones), len(part) - len(phones), folder / "skipped"
         )

@@ -8,6 +8,9 @@ data_of() {
   if [[ $1 == wav2vec2 ]]; then echo "$exp/data/wav2vec2/{fold}"; else echo "$data"; fi
 }
 
+# epochs_of NET: the recipe's --epochs, if it is a network.
+epochs_of() { grep -Eq '^(--)?first.pass *= *(gmm|knn|cart|svm)' "$root/local/conf/$1.conf" || echo "$epochs"; }
+
 # make_wav2vec2_data: the data directories again, with a pretrained model's states as their features.
 make_wav2vec2_data() {
   [[ $band == mfcc ]] || fail "the wav2vec2 systems take the full band; drop --telephone"

@@ -57,7 +57,8 @@ if stage 3 train; then
     "$run/{kind}/train" "$run/{kind}/dev" "$run/{kind}-hmm"
 
   for net in ${nets/self-trained/augmented}; do
-    "$root"/steps/train.sh "${jobs[@]}" --config "$root/local/conf/$net.conf" ${epochs:+--epochs "$epochs"} \
+    passes=$(epochs_of "$net")
+    "$root"/steps/train.sh "${jobs[@]}" --config "$root/local/conf/$net.conf" ${passes:+--epochs "$passes"} \
       --seed "{seed}" --device "$device" "${share[@]}" --dev-labels "$data/dev/ali.ark" \
       "$(data_of "$net")/train" "$(data_of "$net")/dev" "$run/$net"
   done

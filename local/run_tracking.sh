@@ -46,13 +46,13 @@ fi
 if stage 3 train; then
   # train TRACKER [OPTION...]
   train() {
-    "$root"/steps/train_tracker.sh "${jobs[@]}" --tracker "$1" --seed "{seed}" ${epochs:+--epochs "$epochs"} \
+    "$root"/steps/train_tracker.sh "${jobs[@]}" --tracker "$1" --seed "{seed}" \
       --device "$device" --utterances "$run/utt2spk" "${@:2}" "$inputs/train" "$inputs/dev" "$truth" "$run/track-$1"
   }
   if wants linear; then train linear; fi
   if wants hmm-regression switching-kalman; then train hmm-regression; fi
   if wants switching-kalman; then train switching-kalman --start "$run/track-hmm-regression/model.npz"; fi
-  if wants rnn rnn-kalman; then train rnn; fi
+  if wants rnn rnn-kalman; then train rnn ${epochs:+--epochs "$epochs"}; fi
   if wants rnn-kalman; then train rnn-kalman --start "$run/track-rnn/model.npz"; fi
 fi
 

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gslpy.acoustic.examples import read_examples
-from gslpy.acoustic.frames import Examples, Frames
+from gslpy.acoustic.frames import Examples
 from gslpy.acoustic.options import FORWARD_OUTPUTS, NETWORKS, ExampleOptions, FeatureOptions, TrainingOptions
 from gslpy.arrays import LazyTable, TableSource
 from gslpy.errors import InputError, require_keys
 from gslpy.io.outputs import deliver
 from gslpy.io.posteriors import Posteriors
+from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Keys, Out, Speakers, chosen_keys, open_speakers, open_table, shard_keys
 from gslpy.io.units import Units
 from gslpy.limits import check_shape
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gslpy.acoustic.first_pass import FirstPass
 
 
+@keeps_inputs
 def compute_features(
     data: str | Path, *, out: Out = None, shard: str | None = None, device: str = "cpu", **options: Any
 ) -> dict[str, Any]:
@@ -42,6 +44,7 @@ def _with_soft_targets(examples: Examples, source: TableSource, classes: int, op
     return examples._replace(targets=LazyTable({*hard, *soft}, lambda key: hard[key] if key in hard else soft[key]))
 
 
+@keeps_inputs
 def train_first_pass(
     features: TableSource,
     labels: TableSource,
@@ -67,6 +70,7 @@ def train_first_pass(
     train, known = read_examples(features, labels, speakers, reading, units, utterances)
     units = replace(units, columns=units.columns or known.columns_used)
     check_shape(1, units.columns)
+    reading = replace(reading, feature_kind=train.frames.kind)
     held_out = read_examples(*dev, dev_utt2spk or speakers, reading, units)[0] if dev else None
     if soft_targets is not None:
         train = _with_soft_targets(train, soft_targets, units.columns, settings)
@@ -76,6 +80,7 @@ def train_first_pass(
     return model
 
 
+@keeps_inputs
 def run_first_pass(
     model: "FirstPass | str | Path",
     features: TableSource,
@@ -83,6 +88,7 @@ def run_first_pass(
     *,
     utterances: Keys = None,
     output: str = "posteriors",
+    check_band: bool = True,
     out: Out = None,
     shard: str | None = None,
     device: str = "cpu",
@@ -92,8 +98,8 @@ def run_first_pass(
 
     check_choice("output", output, FORWARD_OUTPUTS)
     table = open_table(features)
-    frames = Frames.open(table, utt2spk, shard)
+    first_pass = model if isinstance(model, FirstPass) else FirstPass.load(model, device)
+    frames = first_pass.heard.frames(table, utt2spk, shard, check_band)
     wanted = set(chosen_keys(table, utterances, frames.name))
     keys = [key for key in frames if key in wanted]
-    first_pass = model if isinstance(model, FirstPass) else FirstPass.load(model, device)
     return deliver(out, first_pass.forward(frames, keys, output), keys)

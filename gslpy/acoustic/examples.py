@@ -21,5 +21,7 @@ def read_examples(
     """All of `features` count for the speakers' means and variances. Only `utterances` need labels."""
     frames = Frames.open(features, utt2spk, kind=options.feature_kind)
     framing = with_frame_shift(FramingOptions(frame_shift=options.frame_shift), features)
-    known = LabelReader(options, units, framing).read(labels, chosen_rows(frames.rows, utterances, frames.name))
+    known = LabelReader(options, units, framing, [features, utt2spk]).read(
+        labels, chosen_rows(frames.rows, utterances, frames.name)
+    )
     return Examples(frames, known), known

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from gslpy.acoustic.mfcc import CEPSTRA, deltas
+from gslpy.acoustic.mfcc import CEPSTRA, LOG_FLOOR, deltas
 from gslpy.arrays import Array, Table, matrix_of
 
 _SAMPLE_FRAMES = 5000
@@ -26,9 +26,13 @@ def feature_kind(features: Table) -> str:
     sample: list[Array] = []
     for key in sorted(features):
         matrix = matrix_of(features, key, "features")[:_SAMPLE_FRAMES]
-        if matrix.size and matrix.shape[1] != 2 * CEPSTRA:
+        if not matrix.size:
+            continue
+        if matrix.shape[1] != 2 * CEPSTRA:
             return "other"
-        sample += [matrix] if matrix.size else []
+        if (abs(matrix[:, 0] - LOG_FLOOR) < 1e-4).any():  # digital silence, which would upset the correlations
+            return "mfcc"
+        sample.append(matrix)
         if sum(map(len, sample)) >= _SAMPLE_FRAMES:
             break
     if not sample:
@@ -36,6 +40,7 @@ def feature_kind(features: Table) -> str:
     values, stored_slopes = np.hsplit(np.concatenate(sample), 2)
     slopes = np.concatenate([deltas(matrix[:, :CEPSTRA]) for matrix in sample])
     has_slopes = np.median(_correlations(slopes, stored_slopes)) > _SAME
-    kind = "mfcc" if has_slopes and _correlations(values[:, 1:], values[:, :-1]).mean() < _FILTERBANK else "other"
-    log.info("features: %s (decided from their values; --feature-kind says otherwise)", kind)
-    return kind
+    if has_slopes and _correlations(values[:, 1:], values[:, :-1]).mean() < _FILTERBANK:
+        return "mfcc"
+    log.info("these %d columns are not MFCCs with their slopes; --feature-kind says otherwise", 2 * CEPSTRA)
+    return "other"

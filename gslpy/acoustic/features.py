@@ -1,5 +1,6 @@
 """Features for the utterances of a data directory."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -9,13 +10,15 @@ from gslpy.acoustic.mfcc import high_band, mfcc
 from gslpy.acoustic.options import FeatureOptions
 from gslpy.arrays import Array
 from gslpy.compute.threads import parallel_map, serial_blas
-from gslpy.errors import InputError, located
+from gslpy.errors import InputError, first_few, located
 from gslpy.io.archive import read_entries
 from gslpy.io.audio import Sounds
 from gslpy.io.datadir import Utterance
 from gslpy.io.framing import count_frames
 from gslpy.limits import check_shape
 from gslpy.progress import progress
+
+log = logging.getLogger(__name__)
 
 
 def _extractor(options: FeatureOptions, device: str) -> Callable[[Array], Array]:
@@ -49,6 +52,13 @@ def extract_features(
             channel = options.channel if utterance.channel is None else utterance.channel
             return utterance.id, np.asarray(extract(sound.read(utterance.start, utterance.end, channel)), np.float32)
 
+    log.info("%s features of %d utterance(s)", options.kind, len(utterances))
+    audio = {u.id: f"{u.id} ({u.audio})" for u in utterances}
+    empty: list[str] = []
     with serial_blas():
         ahead = 1 if options.kind in ("wav2vec2", "pitch") else None  # these have threads of their own
-        yield from progress(parallel_map(compute, utterances, ahead), len(utterances), "features")
+        for key, matrix in progress(parallel_map(compute, utterances, ahead), len(utterances), "features"):
+            empty += [] if len(matrix) else [audio[key]]
+            yield key, matrix
+    if empty:
+        log.warning("%d utterance(s) are shorter than a frame, and get no rows: %s", len(empty), first_few(empty))

@@ -1,5 +1,6 @@
 """The one interface to every first pass: train, save, load, and give posteriors."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 
 from gslpy.acoustic.classifiers import classifier_logits, train_classifier
-from gslpy.acoustic.frames import Examples, Frames
+from gslpy.acoustic.frames import Examples, Frames, Heard
 from gslpy.acoustic.networks import build_network
 from gslpy.acoustic.options import NETWORKS, TrainingOptions
 from gslpy.acoustic.training import run_network, torch_threads, train_network
@@ -21,15 +22,27 @@ from gslpy.progress import progress
 
 _KIND = "first-pass"
 
+log = logging.getLogger(__name__)
+
 
 class FirstPass:
     """A network or a classifier, from speaker-normalised features to one output a class or channel."""
 
     def __init__(
-        self, options: TrainingOptions, inputs: int, outputs: int, arrays: dict[str, Array], device: str = "cpu"
+        self,
+        options: TrainingOptions,
+        inputs: int,
+        outputs: int,
+        arrays: dict[str, Array],
+        device: str = "cpu",
+        heard: Heard | None = None,
     ):
         check_device(device)
-        self.options, self.inputs, self.outputs, self.arrays = options, inputs, outputs, arrays
+        self.options = options
+        self.inputs = inputs
+        self.outputs = outputs
+        self.arrays = arrays
+        self.heard = heard or Heard()
         self._network = None
         if options.first_pass in NETWORKS:
             self._network = build_network(inputs, outputs, options)
@@ -47,6 +60,7 @@ class FirstPass:
         classify: bool = True,
     ) -> "FirstPass":
         options = options.for_frames(sum(train.frames.rows[key] for key in train.targets))
+        log.info("training %s on %d utterance(s), for %d outputs", options.describe(), len(train.targets), outputs)
         train.require_targets()
         if dev is not None:
             dev.require_targets()
@@ -60,7 +74,7 @@ class FirstPass:
 
             with threadpool_limits(options.threads):
                 arrays = train_classifier(train, dev, outputs, options)
-        return cls(options, train.frames.columns, outputs, arrays, device)
+        return cls(options, train.frames.columns, outputs, arrays, device, Heard.of(train.frames))
 
     def scores(self, features: Array, hidden: bool = False) -> Array:
         """Logits or predicted values for one utterance; with `hidden`, a network's last hidden layer."""
@@ -85,11 +99,17 @@ class FirstPass:
             yield from progress(parallel_map(compute, keys), len(keys), "forward")
 
     def settings(self) -> dict[str, object]:
-        return {"options": asdict(self.options), "inputs": self.inputs, "outputs": self.outputs}
+        return {
+            "options": asdict(self.options),
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+            "heard": self.heard._asdict(),
+        }
 
     @classmethod
     def restore(cls, settings: dict, arrays: dict[str, Array], device: str = "cpu") -> "FirstPass":
-        return cls(TrainingOptions(**settings["options"]), settings["inputs"], settings["outputs"], arrays, device)
+        options = TrainingOptions(**settings["options"])
+        return cls(options, settings["inputs"], settings["outputs"], arrays, device, Heard(**settings.get("heard", {})))
 
     def save(self, path: str | Path) -> None:
         write_model(path, _KIND, self.settings(), self.arrays)

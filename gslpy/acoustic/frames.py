@@ -1,12 +1,16 @@
 """Speaker-normalised features with their targets, read a buffer at a time."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gslpy.acoustic.feature_kind import feature_kind
+from gslpy.acoustic.mfcc import CEPSTRA
 from gslpy.acoustic.options import FEATURE_KINDS
+from gslpy.acoustic.recordings import Voice, narrow_band
 from gslpy.arrays import (
     Array,
     LazyTable,
@@ -19,9 +23,24 @@ from gslpy.arrays import (
     name_of,
     splice,
 )
-from gslpy.errors import InputError, require_keys
+from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.tables import Speakers, open_speakers, open_table, shard_keys
 from gslpy.options import check_choice
+
+log = logging.getLogger(__name__)
+
+
+class _Plain:
+    """A speaker's features of which nothing is known but their values."""
+
+    def __init__(self) -> None:
+        self.moments = Moments()
+
+    def add(self, key: str, features: Array) -> None:
+        self.moments.add(features)
+
+    def normalize(self, key: str, features: Array) -> Array:
+        return self.moments.normalize(features)
 
 
 class Frames(LazyTable):
@@ -35,7 +54,7 @@ class Frames(LazyTable):
         shard: str | None = None,
         kind: str | None = None,
     ):
-        """With `shard`, it holds only that job's speakers."""
+        """With `shard`, it holds only that job's speakers. Without `kind`, that is decided from all the values."""
         self.name = name_of(features, "features")
         self.speakers = {key: key for key in features} if utt2spk is None else utt2spk
         rows, self.columns = matrix_sizes(features, "features")
@@ -43,10 +62,17 @@ class Frames(LazyTable):
         self.rows = {key: rows[key] for key in shard_keys(rows, utt2spk, shard)}
         super().__init__(self.rows, self._read, lambda key: (self.rows[key], self.columns))
         self._stored = features
-        self._kind = kind
-        self._moments: dict[str, Moments] = defaultdict(Moments)
+        self.kind = kind or (feature_kind(features) if normalize else "other")
+        check_choice("feature_kind", self.kind, FEATURE_KINDS)
+        if self.kind == "mfcc":
+            self.require_columns(2 * CEPSTRA, "a model of MFCCs")
+        self._voices: dict[str, Voice | _Plain] = defaultdict(Voice if self.kind == "mfcc" else _Plain)
         for key in sorted(self.rows) if normalize else ():
-            self._moments[self.speakers[key]].add(matrix_of(features, key, "features"))
+            self._voices[self.speakers[key]].add(key, self._raw(key))
+        if speechless := [key for voice in self._mfcc_voices().values() for key in voice.speechless]:
+            log.warning(
+                "%d utterance(s) hold no speech, and count as silence: %s", len(speechless), first_few(speechless)
+            )
 
     @classmethod
     def open(
@@ -59,31 +85,57 @@ class Frames(LazyTable):
     ) -> "Frames":
         return cls(open_table(features), open_speakers(utt2spk), normalize, shard, kind)
 
-    @property
-    def kind(self) -> str:
-        """One of FEATURE_KINDS. Unless it was given, it is decided when first asked for."""
-        from gslpy.acoustic.feature_kind import feature_kind
-        from gslpy.acoustic.mfcc import CEPSTRA
-
-        self._kind = self._kind or feature_kind(self._stored)
-        check_choice("feature_kind", self._kind, FEATURE_KINDS)
-        if self._kind == "mfcc" and self.columns != 2 * CEPSTRA:
-            raise InputError(f"{self.name}: {self.columns} columns, but --feature-kind mfcc has {2 * CEPSTRA}")
-        return self._kind
+    def _raw(self, key: str) -> Array:
+        return matrix_of(self._stored, key, "features").reshape(self.rows[key], self.columns)
 
     def _read(self, key: str) -> Array:
-        features = matrix_of(self._stored, key, "features").reshape(self.rows[key], self.columns)
-        return self._moments[self.speakers[key]].normalize(features) if self._moments else features
+        return self._voices[self.speakers[key]].normalize(key, self._raw(key)) if self._voices else self._raw(key)
 
-    def require_columns(self, columns: int) -> None:
+    def _mfcc_voices(self) -> dict[str, Voice]:
+        return {name: voice for name, voice in self._voices.items() if isinstance(voice, Voice)}
+
+    def require_columns(self, columns: int, who: str = "the model") -> None:
         if self.columns not in (0, columns):
-            raise InputError(f"{self.name}: {self.columns} columns, but the model takes {columns}")
+            raise InputError(f"{self.name}: {self.columns} columns, but {who} takes {columns}")
+
+    def is_full_band(self) -> bool:
+        """Whether a model that is trained on these hears hardly any narrow-band speech."""
+        return self.kind == "mfcc" and len(narrow_band(self._mfcc_voices())) < len(self._voices) / 5
+
+    def check_band(self, full_band: bool | None) -> None:
+        """For a model that was trained on the full band, or was not; or None, of which that was not recorded."""
+        if full_band is False or not (narrow := narrow_band(self._mfcc_voices())):
+            return
+        found = f"the audio of {len(narrow)} speaker(s) lacks the upper band, as at 8 kHz: {first_few(narrow)}"
+        if full_band:
+            raise InputError(
+                f"{found}. The model was trained on the full band, and would lose about ten points. Train one with "
+                "`run.sh --telephone` (features of --kind telephone), or give --check-band false"
+            )
+        log.warning("%s. Unless the model was trained on such audio, its results are poor", found)
 
     def typical_deviation(self) -> Array:
-        return np.mean([m.deviation for _, m in sorted(self._moments.items()) if m.count], axis=0)
+        return np.mean([v.moments.deviation for _, v in sorted(self._voices.items()) if v.moments.count], axis=0)
 
     def buffers(self, keys: Sequence[str], frames: int) -> list[list[str]]:
         return even_groups(keys, self.rows, frames)
+
+
+class Heard(NamedTuple):
+    """What a model was trained on. None where an earlier release did not record it."""
+
+    feature_kind: str | None = None
+    full_band: bool | None = None
+
+    @classmethod
+    def of(cls, frames: Frames) -> "Heard":
+        return cls(frames.kind, frames.is_full_band())
+
+    def frames(self, features: TableSource, utt2spk: Speakers, shard: str | None, check_band: bool = True) -> Frames:
+        """New features for that model, normalised as its own were."""
+        frames = Frames.open(features, utt2spk, shard, kind=self.feature_kind)
+        frames.check_band(self.full_band if check_band else False)
+        return frames
 
 
 class Examples(NamedTuple):

@@ -3,10 +3,9 @@
 from functools import cache
 
 import numpy as np
-from scipy.fft import rfft
 
 from gslpy.arrays import Array, row_totals
-from gslpy.io.audio import SAMPLE_RATE, resample
+from gslpy.io.options import SAMPLE_RATE
 
 CEPSTRA = 13
 MEL_BINS = 23
@@ -14,6 +13,7 @@ FULL_BAND = (20.0, 8000.0)
 TELEPHONE_BAND = (300.0, 3400.0)
 TELEPHONE_RATE = 8000
 _FLOOR = np.finfo(np.float32).eps
+LOG_FLOOR = float(np.log(_FLOOR))  # the energy of digital silence
 _LEAK = np.float32(1 - 0.97)  # what pre-emphasis leaves of the previous sample
 _BLOCK = 1600  # frames at a time
 
@@ -44,7 +44,10 @@ def cepstral_transform() -> Array:
 
 def log_mel(samples: Array, rate: int = SAMPLE_RATE, band: tuple[float, float] = FULL_BAND) -> tuple[Array, Array]:
     """Log mel energies (frames, 23) and each frame's log energy, from samples on the 16-bit scale."""
-    samples, length, shift = np.asarray(samples, np.float32), rate // 40, rate // 100
+    from scipy.fft import rfft
+
+    samples = np.asarray(samples, np.float32)
+    length, shift = rate // 40, rate // 100
     size = 1 << length.bit_length()
     count = max(0, 1 + (len(samples) - length) // shift)
     mel, energy = np.empty((count, MEL_BINS), np.float32), np.empty(count, np.float32)
@@ -81,6 +84,8 @@ def deltas(features: Array) -> Array:
 def mfcc(samples: Array, telephone: bool = False) -> Array:
     """(frames, 26): log energy, 12 cepstra and their deltas, from 16 kHz samples."""
     if telephone:
+        from gslpy.io.audio import resample
+
         narrow = resample(samples, SAMPLE_RATE, TELEPHONE_RATE)[: len(samples) // 2]
         mel, energy = log_mel(_band_pass(narrow), TELEPHONE_RATE, TELEPHONE_BAND)
     else:

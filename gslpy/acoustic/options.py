@@ -22,6 +22,9 @@ class FeatureOptions(Options):
     pretrained: str = option("facebook/wav2vec2-base-960h", "The wav2vec2 model: a hub name or a folder.", file=True)
     layer: int = option(6, "The wav2vec2 transformer layer to take.", low=1)
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.kind == "wav2vec2" else dict.fromkeys(("pretrained", "layer"), "--kind wav2vec2")
+
 
 @dataclass(frozen=True)
 class ExampleOptions(LabelOptions):
@@ -55,6 +58,20 @@ class TrainingOptions(Options):
         None, "1 for the MLP, else 2. Sums depend on it, so it is not taken from the machine.", low=1
     )
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
+
+    def idle(self) -> dict[str, str]:
+        reasons = {"context": "the MLP and the classifiers"} if self.first_pass in ("tdnn", "rnn") else {}
+        if self.first_pass not in ("tdnn", "rnn"):
+            reasons |= dict.fromkeys(("layers", "dropout", "augment"), "the TDNN and the RNN")
+        if self.first_pass in NETWORKS:
+            return reasons | {"select": "the classifiers"}
+        return reasons | dict.fromkeys(("loss", "width", "epochs", "buffer_size"), "the networks")
+
+    def describe(self) -> str:
+        if self.first_pass not in NETWORKS:
+            return f"a {self.first_pass}"
+        network = f"a {self.layers} x {self.width} {self.first_pass}{' with augmentation' * self.augment}"
+        return f"{network}, up to {self.epochs} passes,"
 
     @property
     def thread_count(self) -> int:

@@ -1,11 +1,11 @@
-"""Hidden states of a pretrained wav2vec2 model, at the frame rate of the MFCCs."""
+"""Hidden states of a pretrained model such as wav2vec2, HuBERT or WavLM, at the frame rate of the MFCCs."""
 
 import numpy as np
 import torch
 
 from gslpy.arrays import Array, in_pieces
 from gslpy.compute.devices import check_device
-from gslpy.errors import InputError
+from gslpy.errors import InputError, first_few
 
 _WINDOW, _SHIFT = 400, 160  # samples
 _PIECE, _OVERLAP = 2000, 200  # frames; attention costs the square of a piece's length
@@ -21,19 +21,33 @@ class Wav2Vec2:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            model = transformers.Wav2Vec2Model.from_pretrained(name, weights_only=True)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot load the wav2vec2 model {name}: {str(error).splitlines()[0]}") from None
-        if layer > len(model.encoder.layers) or np.prod(model.config.conv_stride) != 2 * _SHIFT:
-            raise InputError(f"{name} must have a frame every 20 ms and at least --layer {layer} layers")
-        model.encoder.layers = model.encoder.layers[:layer]
-        self._model = model.eval().to(device)
+            model, loading = transformers.AutoModel.from_pretrained(name, weights_only=True, output_loading_info=True)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from None
+        config = model.config
+        if np.prod(getattr(config, "conv_stride", 0)) != 2 * _SHIFT or config.model_type.startswith("sew"):
+            raise InputError(
+                f"{name} is a {config.model_type} model, but one like wav2vec2 is needed: 20 ms frames from samples"
+            )
+        if missing := sorted(key for key in loading["missing_keys"] if "masked_spec_embed" not in key):
+            raise InputError(f"{name} lacks {len(missing)} of its weights: {first_few(missing, 2)}")
+        if layer > len(model.encoder.layers):
+            raise InputError(f"--layer is {layer}, but {name} has {len(model.encoder.layers)}")
+        # What enters the next layer is the state itself. Some models normalise what leaves their last.
+        model.encoder.layers = model.encoder.layers[: layer + 1]
+        self._model = model.float().eval().to(device)
+        self._layer = layer
         self._device = device
+        try:
+            self._normalizes = transformers.AutoFeatureExtractor.from_pretrained(name).do_normalize
+        except OSError:  # weights that were saved without their extractor
+            self._normalizes = True
 
     def _states(self, samples: Array) -> Array:
-        scaled = torch.from_numpy((samples - samples.mean()) / (samples.std() + 1e-3)).to(self._device)
+        scaled = (samples - samples.mean()) / (samples.std() + 1e-3) if self._normalizes else samples / 32768
         with torch.inference_mode():
-            return np.asarray(self._model(scaled[None]).last_hidden_state[0].cpu())
+            states = self._model(torch.from_numpy(scaled).to(self._device)[None], output_hidden_states=True)
+        return np.asarray(states.hidden_states[self._layer][0].cpu())
 
     def __call__(self, samples: Array) -> Array:
         """The model's frames are 20 ms apart, so a second pass, 10 ms later, fills the odd rows."""

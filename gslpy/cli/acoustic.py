@@ -34,6 +34,7 @@ def train(**given: Any) -> None:
 
 @command()
 @common.model_inputs
+@common.band_option
 @common.utterances_option
 @common.choice_option(
     "--output",

@@ -38,6 +38,13 @@ priors_option = source_option("--priors", "FILE", "Kaldi's vector of class count
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 shard_option = click.option("--shard", metavar="J/N", help="Do only the J-th of N shares of the speakers.")
 utterances_option = source_option("--utterances", "FILE", "Use only the utterances in this file's first column.")
+band_option = click.option(
+    "--check-band",
+    type=bool,
+    default=True,
+    show_default=True,
+    help="Stop at audio with a narrower band than the model was trained on.",
+)
 model_out = click.argument("out", metavar="MODEL")
 
 

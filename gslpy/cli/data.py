@@ -43,6 +43,9 @@ def make_data(**given: Any) -> None:
 @click.argument("labels")
 @click.argument("out")
 @click.option("--ids", type=bool, default=False, show_default=True, help="Write Kaldi's phone ids, not columns.")
+@click.option(
+    "--counts", is_flag=True, help="Write the frames of each class instead, as the vector that --priors takes."
+)
 @common.utterances_option
 @options_from(LabelOptions, FramingOptions)
 def labels(**given: Any) -> None:
@@ -86,5 +89,14 @@ def attach(**given: Any) -> None:
 @click.argument("source")
 @options_from(LabelOptions, FeatureOptions, only=("phones", "tier", "channel"))
 def validate(source: str, **given: Any) -> None:
-    """List every problem of a data directory or an archive."""
+    """List every problem of a data directory, Lhotse manifests, a folder of sound files or an archive."""
     click.echo(f"{source}: {gslpy.validate(source, **given)} utterance(s), no problems")
+
+
+@command()
+@click.argument("source")
+@click.argument("out", default="-")
+@options_from(FeatureOptions, only=("channel",))
+def wav(**given: Any) -> None:
+    """Any sound as the 16-bit WAV that Kaldi reads, by default on standard output."""
+    gslpy.convert_to_wav(**given)

@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import re
+import resource
 import signal
 import sys
 from importlib import import_module
@@ -15,7 +17,7 @@ _COMMANDS = {
     "smoothing": ("smooth", "tune", "decode"),
     "scoring": ("score", "score-phones", "score-tracks"),
     "recipe": ("init", "apply", "report", "recipe"),
-    "data": ("validate", "fetch-sample", "prepare", "make-data", "labels", "subset", "combine", "attach"),
+    "data": ("validate", "fetch-sample", "prepare", "make-data", "labels", "subset", "combine", "attach", "wav"),
     "acoustic": ("features", "train", "forward"),
     "recognition": ("train-gmm", "decode-gmm", "align", "train-landmarks", "landmarks"),
     "tracking": ("train-tracker", "track", "accent-labels", "accent-rule"),
@@ -50,6 +52,28 @@ def cli() -> None:
     """
 
 
+def _explained(error: Exception) -> str:
+    """What the user can do about it. Any other error is a bug, and is raised again."""
+    if isinstance(error, InputError | JobError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "lhotse"):
+        return "this command needs PyTorch, which is not installed (it has no builds for Intel Macs)"
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    capped = limit != resource.RLIM_INFINITY
+    # Under a cap, a library that cannot be loaded or a thread that cannot start says so in its own words.
+    starved = (
+        capped
+        and isinstance(error, ImportError | OSError | RuntimeError | SystemError)
+        and not getattr(error, "errno", None)
+    )
+    if starved or isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+        under = f" under a limit of {limit // 2**20:,} MiB (ulimit -v)" * capped
+        return f"out of memory{under}; give the job more, or cut long recordings with a `segments` file"
+    if isinstance(error, OSError):
+        return str(error)
+    raise error
+
+
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s gslpy: %(message)s", "%H:%M:%S"))
@@ -57,13 +81,13 @@ def main() -> None:
     package.handlers = [handler]
     package.level = logging.INFO
     package.propagate = False
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding removes the temporary files
+    for number in (signal.SIGTERM, signal.SIGHUP):  # unwinding removes the temporary files
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
     try:
         cli(prog_name="gslpy")
-    except (InputError, JobError, OSError) as error:
-        sys.exit(f"gslpy: error: {error}")
-    except MemoryError:
-        sys.exit("gslpy: error: out of memory; give the job more, or cut long recordings with a `segments` file")
+    except Exception as error:
+        sys.exit(f"gslpy: error: {_explained(error)}")
     finally:
         gc.freeze()  # spares the interpreter a last walk over all that was imported: 0.4 s after Numba

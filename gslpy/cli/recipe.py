@@ -25,6 +25,7 @@ def init(directory: str) -> None:
 @click.argument("audio")
 @click.argument("out")
 @options_from(FeatureOptions, only=("channel",))
+@common.band_option
 @common.device_option
 def apply(**given: Any) -> None:
     """Smoothed posteriors and TextGrids for new audio, from a finished experiment.

@@ -23,6 +23,7 @@ def train_gmm(**given: Any) -> None:
 
 @command("decode-gmm")
 @common.model_inputs
+@common.band_option
 @decoded_option
 @click.option(
     "--adapt", type=bool, default=None, help="Adapt the means to each speaker. By default, if trained by MAP."
@@ -56,6 +57,7 @@ def train_landmarks(**given: Any) -> None:
 
 @command()
 @common.model_inputs
+@common.band_option
 def landmarks(**given: Any) -> None:
     """Write each detector's real output at each frame."""
     gslpy.detect_landmarks(**given)

@@ -7,7 +7,7 @@ import click
 import gslpy
 from gslpy.cli import common
 from gslpy.cli.common import command, options_from
-from gslpy.io.options import FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
+from gslpy.io.options import VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
 
 
 @command()
@@ -27,6 +27,11 @@ def score(as_json: bool, **given: Any) -> None:
 @click.argument("decoded")
 @click.argument("labels")
 @common.json_option
+@click.option(
+    "--vectors",
+    type=click.Choice(VECTOR_FORMS),
+    help="Whether integer archives have a label a frame or a segment. By default, each one's runs tell.",
+)
 @options_from(LabelOptions, FoldingOptions, without=("fold",))
 def score_phones(as_json: bool, **given: Any) -> None:
     """Phone error rate of decoded phones, with substitutions, deletions and insertions."""

@@ -11,7 +11,7 @@ from gslpy.acoustic.options import TrainingOptions
 from gslpy.cli import acoustic, common, data, recognition, smoothing, tracking
 from gslpy.corpora.corpus import Description
 from gslpy.errors import InputError
-from gslpy.io.options import FRAME_SHIFT, ReadingOptions
+from gslpy.io.options import FRAME_SHIFT, TIMED_FORMS, ReadingOptions
 from gslpy.io.specifiers import Source
 from gslpy.jobs.job import Job
 from gslpy.jobs.options import LaunchOptions
@@ -74,7 +74,8 @@ def _run_step(name: str, words: list[str]) -> None:
     for arguments in expand(words):
         with _STEPS[name].make_context(name, list(arguments), click.get_current_context()) as context:
             job, launch = _STEPS[name].invoke(context)
-        parsed.append(replace(job, step=name.removeprefix("make-"), words=(name, *arguments)))
+        implied = job.output != context.params["out"]
+        parsed.append(replace(job, implied=implied, step=name.removeprefix("make-"), words=(name, *arguments)))
     if parsed:
         from gslpy.jobs.runner import run_jobs
 
@@ -85,17 +86,21 @@ def _run_step(name: str, words: list[str]) -> None:
 @click.argument("call_file")
 def run_job(call_file: str) -> None:
     """Perform a job's log/NAME.json, as a launcher does. With -, serve as a local worker."""
-    from gslpy.jobs.calls import perform_file
+    from gslpy.jobs.calls import end_when_withdrawn, perform_file
     from gslpy.jobs.workers import serve
 
-    serve() if call_file == "-" else perform_file(Path(call_file))
+    if call_file == "-":
+        serve()
+    else:
+        end_when_withdrawn(Path(call_file))
+        perform_file(Path(call_file))
 
 
 def _table_job(function: str, arguments: Given, data: Path, out: Path, name: str, **settings: object) -> Job:
     """A job that writes one record an utterance: to `out` if that is a script file, else as a data directory."""
     from gslpy.jobs.data_dirs import DataDirOutput
 
-    if arguments.get("output_type") in ("ctm", "textgrid"):
+    if arguments.get("output_type") in TIMED_FORMS:
         raise InputError(f"a step writes archives; for {arguments['output_type']}, call `gslpy {name}` itself")
     if out.suffix == ".scp":
         return Job(function, arguments, out, speakers=data / "utt2spk")

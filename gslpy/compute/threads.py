@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -53,7 +54,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | No
         for item in items:
             if len(pending) >= (ahead or 4 * threads):
                 yield pending.popleft().result()
-            pending.append(_pool(threads, os.getpid()).submit(function, item))
+            pending.append(_pool(threads, os.getpid()).submit(copy_context().run, function, item))
         while pending:
             yield pending.popleft().result()
     finally:

@@ -33,7 +33,7 @@ def read_kaldi_data(root: Path, tier: str | None = None, labels: bool = True) ->
     if len(kinds) > 1:
         raise InputError(f"{root}: some splits have timed labels and others only phones.text; give all the same kind")
     if labels:
-        said = {label for entry in parts["train"] for label in spoken(entry)} - {"<unscored>"}
+        said = {label for entry in parts["train"] for label in spoken(entry)}
         phones = phones or PhoneSet.from_labels(said | ({SILENCE} if kinds == {"untimed"} else set()))
         parts = {part: spell_with(entries, phones, str(root / part), problems) for part, entries in parts.items()}
         problems.raise_first()

@@ -16,3 +16,6 @@ class CorpusOptions(Options):
     corpus: str | None = option(None, "The corpus's folder. It is only read.", file=True)
     split: str = option("paper", "The split of the full TIMIT.", choices=("paper", "kaldi"))
     tier: str | None = same_as(LabelOptions, "tier")
+
+    def idle(self) -> dict[str, str]:
+        return {} if self.layout == "timit" else {"split": "the full TIMIT"}

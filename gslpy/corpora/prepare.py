@@ -10,7 +10,9 @@ from gslpy.corpora.timit import read_sample, read_timit
 from gslpy.corpora.tones import read_tone_corpus
 from gslpy.errors import InputError
 from gslpy.io.datadir import find_labels
+from gslpy.io.folders import OutputFolder
 from gslpy.io.manifests import write_manifests
+from gslpy.io.protection import keeps_inputs
 from gslpy.io.sources import find_manifests, read_entries_of, write_entries
 from gslpy.options import parsed
 
@@ -39,6 +41,7 @@ def _read(options: CorpusOptions, labels: bool, require_labels: bool) -> Corpus:
     return read_sample(root) if options.layout == "timit-sample" else read_tone_corpus(root)
 
 
+@keeps_inputs
 def prepare_corpus(out: str | Path, *, labels: bool = True, require_labels: bool = True, **options: Any) -> None:
     """Write `recordings.jsonl.gz`, `supervisions.jsonl.gz`, `phones.txt` and `corpus.json`, after every check.
 
@@ -51,12 +54,17 @@ def prepare_corpus(out: str | Path, *, labels: bool = True, require_labels: bool
     else:
         corpus = _read(settings, labels, require_labels)
     check_folds(corpus, disjoint_speakers="tones" not in settings.layout)
-    write_manifests(out, corpus.entries)
-    if corpus.phones:
-        corpus.phones.write(out / "phones.txt")
-    corpus.description.write(out / "corpus.json")
+    names = ["recordings.jsonl.gz", "supervisions.jsonl.gz", "corpus.json"] + ["phones.txt"] * bool(corpus.phones)
+    # The first release listed no files, but always wrote a description.
+    folder = OutputFolder(out, lambda path: bool(Description.read(out / "corpus.json")))
+    with folder.writing(names, stale=["phones.txt"]):
+        write_manifests(out, corpus.entries)
+        if corpus.phones:
+            corpus.phones.write(out / "phones.txt")
+        corpus.description.write(out / "corpus.json")
 
 
+@keeps_inputs
 def make_data_dirs(manifests: list[str | Path], out: str | Path) -> None:
     """One data directory; or, for a prepared corpus's folder, `all` and one for each part of each fold."""
     paths = [Path(name) for name in manifests]
@@ -71,7 +79,3 @@ def make_data_dirs(manifests: list[str | Path], out: str | Path) -> None:
         wanted = set(keys)
         own = [entry for entry in entries if entry.utterance.id in wanted or name == "all"]
         write_entries(Path(out, name), own)
-        # What an earlier corpus left here would be taken for this one's.
-        stale = {"phones.ctm": not own[0].phones, "text": all(entry.utterance.text is None for entry in own)}
-        for file in filter(stale.get, stale):
-            Path(out, name, file).unlink(missing_ok=True)

@@ -1,17 +1,17 @@
 """Generated audio, for tests and for machines that can get no speech. Its figures say nothing about speech."""
 
-import io
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy.signal import lfilter
 
 from gslpy.arrays import Array
-from gslpy.io.audio import SAMPLE_RATE
+from gslpy.io.audio import SAMPLE_RATE, write_samples
 from gslpy.io.datadir import Utterance, write_data_dir
-from gslpy.io.intervals import Interval, write_ctm
-from gslpy.io.streams import open_output, write_text
+from gslpy.io.intervals import Interval
+from gslpy.io.label_files import ctm_lines, is_written_ctm
+from gslpy.io.options import FRAME_SHIFT
+from gslpy.io.streams import write_text
 
 _SOUNDS = {  # resonances in hertz, the share of voicing, and loudness
     "aa": ((730, 1090, 2440), 1.0, 1.0),
@@ -42,15 +42,13 @@ def _voice(f0: Array, formants: Array, voicing: float, rng: np.random.Generator)
 
 
 def _write_wave(path: Path, samples: Array) -> None:
-    buffer = io.BytesIO()
-    soundfile.write(buffer, 0.05 * samples, SAMPLE_RATE, "PCM_16", format="WAV")
-    with open_output(path) as stream:
-        stream.write(buffer.getvalue())
+    write_samples(path, 0.05 * 32768 * samples, SAMPLE_RATE)
 
 
 def generate_phones(root: Path) -> None:
     """Data directories of source-filter phones, from speakers who differ in pitch and vocal tract length."""
-    rng, names = np.random.default_rng(0), list(_SOUNDS)
+    rng = np.random.default_rng(0)
+    names = list(_SOUNDS)
     for part, count in _SPEAKERS.items():
         utterances, labels = [], {}
         for speaker in (f"{part}{number}" for number in range(count)):
@@ -62,12 +60,13 @@ def generate_phones(root: Path) -> None:
                     formants, voicing, loudness = _SOUNDS[phone]
                     shaped = tract * np.array(formants) * rng.uniform(0.94, 1.06, 3)
                     pieces.append(loudness * _voice(np.full(length, f0 * rng.uniform(0.9, 1.1)), shaped, voicing, rng))
-                path, ends = root.absolute() / "audio" / f"{key}.wav", np.cumsum(lengths) / SAMPLE_RATE
+                path = root.absolute() / "audio" / f"{key}.wav"
+                # Times on the frame grid count frames, and a phone fills most of the window that starts just before it.
+                ends = np.cumsum(lengths) / SAMPLE_RATE - FRAME_SHIFT * (np.arange(len(said)) < len(said) - 1)
                 _write_wave(path, np.concatenate(pieces) + 0.15 * rng.standard_normal(lengths.sum()))
                 utterances.append(Utterance(key, speaker, key, str(path)))
                 labels[key] = [Interval(*entry) for entry in zip([0, *ends[:-1]], ends, said)]
-        write_data_dir(root / part, utterances)
-        write_ctm(root / part / "phones.ctm", labels.items())
+        write_data_dir(root / part, utterances, {"phones.ctm": b"".join(ctm_lines(labels.items()))}, is_written_ctm)
 
 
 def generate_contours(root: Path) -> None:

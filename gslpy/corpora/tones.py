@@ -5,8 +5,9 @@ from pathlib import Path
 from gslpy.corpora.corpus import Corpus, Description
 from gslpy.errors import InputError, Problems, require_keys
 from gslpy.io.corpus import measure
-from gslpy.io.datadir import Utterance, read_sound_folder
+from gslpy.io.datadir import Utterance
 from gslpy.io.intervals import TONE_SUFFIXES, find_label_files
+from gslpy.io.sound_folder import name_of_file, read_sound_folder
 
 _MOST_LEFT_OUT = 12  # utterances; a larger corpus is cut into `_FOLDS` folds instead
 _FOLDS = 5
@@ -18,7 +19,7 @@ def read_tone_corpus(root: Path) -> Corpus:
     if not files:
         raise InputError(f"{root}: no .tone files or TextGrids; without --corpus, the task runs on generated contours")
     for found in read_sound_folder(root):
-        key = "_".join(Path(str(found.audio)).stem.split())
+        key = name_of_file(Path(str(found.audio)).stem)
         utterances.append(Utterance(key, found.speaker, key, found.audio))
     keys, problems = sorted(u.id for u in utterances), Problems()
     require_keys(keys, files, f"{root} (.tone or .TextGrid files)")

@@ -1,19 +1,26 @@
 """Scoring, for Python and for its commands. Each function returns what its command prints with --json."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gslpy.arrays import TableSource, as_array, matrix_sizes, name_of
-from gslpy.errors import InputError, require_keys
+from gslpy.arrays import Array, TableSource, as_array, matrix_sizes, name_of, runs
+from gslpy.errors import InputError, located, require_keys
 from gslpy.evaluation.tallies import summarize_phones, tally_frames, tally_phones, tally_tracks
 from gslpy.io.label_reader import LabelReader
-from gslpy.io.options import FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
+from gslpy.io.labels import check_alignment
+from gslpy.io.options import VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.tables import Speakers, open_priors, open_speakers, open_table
 from gslpy.io.tracks import read_targets
 from gslpy.io.units import stated_units, with_frame_shift
-from gslpy.options import parsed, refuse_unknown, updated
+from gslpy.options import check_choice, parsed, refuse_unknown, updated
 from gslpy.scoring.significance import bootstrap_interval, pooled, proportions_p_value
+
+_FRAMES_A_RUN = 2
+
+log = logging.getLogger(__name__)
 
 
 def score_posteriors(
@@ -30,17 +37,17 @@ def score_posteriors(
     reading = with_frame_shift(updated(ReadingOptions(), options), posteriors, utt2spk=utt2spk)
     units = stated_units(reading, posteriors)
     priors = open_priors(priors)
-    table = Posteriors(open_table(posteriors), reading, priors, units.columns)
+    table = Posteriors(open_table(posteriors), reading, priors, units.columns, units.sparse_first)
     speakers = open_speakers(utt2spk)
     if speakers is not None:
         require_keys(table, speakers, name_of(speakers, "utt2spk"))
-    reader = LabelReader(reading, units, reading)
+    reader = LabelReader(reading, units, reading, [utt2spk, posteriors])
     truth = reader.read_for(labels, table)
     scores = tally_frames(table, truth, reader.units.folding(updated(FoldingOptions(), options)))
     summary = scores.summary()
     if baseline is None:
         return summary
-    other = Posteriors(open_table(baseline), reading, priors, table.columns)
+    other = Posteriors(open_table(baseline), reading, priors, table.columns, units.sparse_first)
     require_keys(table, other, other.name)
     if unlike := [key for key in table if table.rows[key] != other.rows[key]]:
         raise InputError(f"{other.name}: utterance {unlike[0]} has another length than in {table.name}")
@@ -55,16 +62,40 @@ def score_posteriors(
     }
 
 
-def score_phones(decoded: TableSource, labels: TableSource, **options: Any) -> dict[str, Any]:
-    """The phone error rate of one column a segment, with its substitutions, deletions and insertions."""
+def _has_a_label_a_frame(table: Mapping[str, Array]) -> bool:
+    """A phone lasts several frames, but is seldom said twice in a row."""
+    return sum(map(len, table.values())) >= _FRAMES_A_RUN * sum(len(runs(values)[0]) for values in table.values())
+
+
+def _sequences(table: Mapping[str, Array], form: str | None, name: str) -> Mapping[str, Array]:
+    form = form or ("frames" if _has_a_label_a_frame(table) else "segments")
+    log.info("%s: one label a %s", name, form[:-1])
+    return table if form == "segments" else {key: runs(values[values >= 0])[0] for key, values in table.items()}
+
+
+def score_phones(
+    decoded: TableSource, labels: TableSource, *, vectors: str | None = None, **options: Any
+) -> dict[str, Any]:
+    """The phone error rate of decoded columns, with its substitutions, deletions and insertions.
+
+    Vectors of integers may have a label for each of their "frames" or "segments". By default, their runs tell which.
+    """
     refuse_unknown(options, LabelOptions, FoldingOptions)
+    check_choice("vectors", vectors or "frames", VECTOR_FORMS)
     table = open_table(decoded, integers=True)
-    reader = LabelReader(updated(LabelOptions(), options))
+    name = name_of(table, "decoded")
+    reader = LabelReader(updated(LabelOptions(), options), beside=[decoded])
     reference = reader.read(labels)
     require_keys(table, reference, name_of(labels, "labels"))
-    used = max([reference.columns_used, *(1 + int(as_array(values).max(initial=0)) for values in table.values())])
+    said = reference.transcripts if reference.timed else _sequences(reference, vectors, name_of(labels, "labels"))
+    found = {}
+    for key in table:
+        values = as_array(table[key])
+        with located(name, key):
+            found[key] = check_alignment(values, reader.units.columns or None)
+    used = max([reference.columns_used, *(1 + int(values.max(initial=0)) for values in found.values())])
     folding = replace(reader.units, columns=reader.units.columns or used).folding(updated(FoldingOptions(), options))
-    return summarize_phones(list(tally_phones(table, reference.transcripts, folding).values()))
+    return summarize_phones(list(tally_phones(_sequences(found, vectors, name), said, folding).values()))
 
 
 def score_tracks(predictions: TableSource, targets: TableSource, **options: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reading Kaldi tables. An archive is indexed and checked when opened; values load on demand."""
 
 import codecs
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,8 @@ from gslpy.io.streams import is_pipe, open_input, spool
 _KEY = re.compile(rb"\s*([^\x00-\x20\x7f]+)([ \t]|(?=\r?\n))")
 _LOCATION = re.compile(r"(.+?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
 _LONGEST_KEY = 1024
+
+log = logging.getLogger(__name__)
 
 
 def split_location(location: str) -> tuple[str, int, str]:
@@ -48,8 +51,8 @@ class Archive(Mapping[str, Array]):
         self._integers = integers
         self._ranges: dict[str, tuple[slice, slice]] = {}
         self._spools: list[IO[bytes]] = []  # kept open, since closing one deletes it
-        found = Problems() if problems is None else problems
         source = parse_specifier(specifier)
+        found = Problems() if problems is None else problems
         with found.noting():
             if entries or source.scp:
                 self._index_script(entries or text.read_table(str(source.scp), None, found), found)
@@ -57,7 +60,9 @@ class Archive(Mapping[str, Array]):
                 self._index_archive(str(source.ark), found)
         if not self.records and not found:
             found.append(f"{self.name}: the archive is empty")
-        if problems is None:
+        if problems is None and source.permissive and self.records and found:
+            log.warning("%s: %d fault(s) passed over, as `p` asks; the first: %s", self.name, len(found), found[0])
+        elif problems is None:
             found.raise_first()
         self.sparse = any(record.kind in records.SPARSE for record in self.records.values())
         if self.sparse:
@@ -99,14 +104,19 @@ class Archive(Mapping[str, Array]):
                 self.records[key] = record
                 position = record.end
 
+    def _open_entry(self, path: str, key: str) -> IO[bytes]:
+        with located(self.name, key):
+            return open_input(path)
+
     def _index_script(self, script: Mapping[str, str], problems: Problems) -> None:
         entries = ((key, *split_location(value)) for key, value in script.items())
         gathered = spool()  # one file for all piped entries: there may be more than can be held open
         self._spools.append(gathered)
         for path, group in groupby(entries, lambda entry: entry[1]):
-            with problems.noting(), open_input(path) as stream:
-                for key, _, offset, ranges in group:
-                    with problems.noting(), located(self.name, key):
+            members = list(group)
+            with problems.noting(), self._open_entry(path, members[0][0]) as stream:
+                for key, _, offset, ranges in members:
+                    with problems.noting(), located(self.name, key), located(f"{path} at byte {offset}"):
                         stream.seek(min(offset, 2**62))
                         record = records.measure(stream, self._integers)
                         if is_pipe(path) or stream.name != os.path.abspath(path):
@@ -180,4 +190,6 @@ def read_vector(name: str | Path) -> Array:
             with located(name):
                 return records.decode(records.measure(stream, False)).ravel().astype(np.float64)
         words = [(line, line.text.replace("[", " ").replace("]", " ")) for line in text.read_lines(stream.name)]
+    if not any(part.split() for _, part in words):
+        raise InputError(f"{name}: the file is empty, where a vector of counts should be")
     return np.array([line._replace(place=str(name)).number(w) for line, part in words for w in part.split()])

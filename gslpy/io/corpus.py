@@ -1,19 +1,29 @@
 """Labelled utterances, as they are found in a data directory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gslpy.errors import Problems, located, require_keys
+from gslpy.compute.threads import parallel_map
+from gslpy.errors import InputError, Problems, located, require_keys
 from gslpy.io.archive import Archive, read_entries
-from gslpy.io.audio import SAMPLE_RATE, Sounds
-from gslpy.io.datadir import Utterance, labels_of, read_data_dir
-from gslpy.io.framing import Repairs, count_frames, fill_intervals, frames_duration, frames_to_intervals
+from gslpy.io.audio import SAMPLE_RATE, Sound
+from gslpy.io.datadir import Segment, Utterance, labels_of, read_data_dir
+from gslpy.io.framing import (
+    Repairs,
+    check_time_unit,
+    count_frames,
+    fill_intervals,
+    frames_duration,
+    frames_to_intervals,
+)
 from gslpy.io.intervals import Interval, find_label_files, read_ctm, read_intervals
 from gslpy.io.labels import fit_alignments
 from gslpy.io.options import FramingOptions
-from gslpy.io.phones import PhoneSet
+from gslpy.io.phones import SILENCE, UNSCORED_NAME, PhoneSet
 from gslpy.io.text import read_table
+from gslpy.io.timed_labels import Layout, by_utterance
+from gslpy.progress import progress
 
 
 class Entry(NamedTuple):
@@ -27,42 +37,45 @@ class Entry(NamedTuple):
 
 
 def measure(utterances: Sequence[Utterance], problems: Problems) -> list[Entry]:
-    """Open each recording, or each stored feature matrix, for its length."""
-    entries = []
-    sounds = Sounds()
+    """Decode each recording, or open each stored feature matrix, for its length."""
     if stored := {u.id: u.features for u in utterances if u.features}:
         with problems.noting():
             features = read_entries(stored, "feats.scp")
-            entries = [Entry(u, frames_duration(features.shape(u.id)[0])) for u in utterances]
-        return entries
+            return [Entry(u, frames_duration(features.shape(u.id)[0])) for u in utterances]
+        return []
+
+    def shape_of(audio: str) -> tuple[int, int, int] | InputError | OSError:
+        try:
+            sound = Sound(audio)
+        except (InputError, OSError) as error:
+            return error
+        return sound.rate, sound.samples, sound.channels
+
+    sources = list(dict.fromkeys(str(utterance.audio) for utterance in utterances))
+    shapes = dict(zip(sources, progress(parallel_map(shape_of, sources), len(sources), "reading audio")))
+    entries = []
     for utterance in utterances:
         with problems.noting(), located(f"utterance {utterance.id}"):
-            sound = sounds.open(str(utterance.audio))
-            shape = sound.rate, sound.samples, sound.channels
-            entries.append(Entry(utterance, utterance.duration_within(sound.duration), shape))
+            if isinstance(shape := shapes[str(utterance.audio)], Exception):
+                raise shape
+            entries.append(Entry(utterance, utterance.duration_within(shape[1] / shape[0]), shape))
     return entries
 
 
-def within(intervals: Sequence[Interval], start: float, duration: float) -> list[Interval]:
-    """The part of a recording's labels that one segment covers, in the segment's own time."""
-    inside = (i for i in intervals if i.end > start and i.start < start + duration)
-    return [Interval(max(i.start - start, 0), min(i.end - start, duration), i.label) for i in inside]
-
-
 def add_labels(
-    entries: Sequence[Entry], timed: dict[str, list[Interval]], name: str, problems: Problems
+    entries: Sequence[Entry], timed: Mapping[str, list[Interval]], name: str, problems: Problems
 ) -> list[Entry]:
-    """Attach labels given by utterance, or by recording, and check them against the lengths."""
+    """Attach each utterance's labels, and check them against its length."""
     labelled = []
     repairs = Repairs()
     with problems.noting():
-        require_keys((e.utterance.id for e in entries if e.utterance.recording not in timed), timed, name)
+        require_keys((entry.utterance.id for entry in entries), timed, name)
+    with problems.noting(), located(name):
+        check_time_unit(timed, {entry.utterance.id: entry.duration for entry in entries})
     for entry in entries:
-        key, recording = entry.utterance.id, entry.utterance.recording
-        if key in timed or recording in timed:
+        if (key := entry.utterance.id) in timed:
             with problems.noting(), located(name, key):
-                own = timed[key] if key in timed else within(timed[recording], entry.utterance.start, entry.duration)
-                labelled.append(entry._replace(phones=fill_intervals(own, entry.duration, repairs)))
+                labelled.append(entry._replace(phones=fill_intervals(timed[key], entry.duration, repairs)))
     repairs.report()
     return labelled
 
@@ -70,24 +83,31 @@ def add_labels(
 def _read_timed(
     source: Path, entries: Sequence[Entry], phones: PhoneSet | None, tier: str | None, problems: Problems
 ) -> dict[str, list[Interval]]:
-    if source.name == "phones.ctm":
-        return read_ctm(source)
     if source.name == "ali.ark":
         rows = {entry.utterance.id: count_frames(entry.duration) for entry in entries}
-        known = phones is not None
-        frames = fit_alignments(
-            Archive(source, True), rows, len(phones) if phones else None, FramingOptions(), int(known)
-        )
-        names = phones.names if phones else range(1 + max(int(labels.max(initial=0)) for labels in frames.values()))
+        first = phones.first_id if phones else 0
+        frames = fit_alignments(Archive(source, True), rows, len(phones) if phones else None, FramingOptions(), first)
+        names = phones.names if phones else range(frames.columns_used)
         return {key: frames_to_intervals(labels, names) for key, labels in frames.items()}
+    layout = Layout.of([source.parent])
+    # Each segment's end and channel are known by now. A corpus without audio has only its `segments` to go by.
+    measured = {
+        u.id: Segment(u.recording, u.start, u.start + length, u.channel) for u, length, *_ in entries if u.audio
+    }
+    layout = layout._replace(segments={**layout.segments, **measured})
+    keys = [entry.utterance.id for entry in entries]
+    if source.name == "phones.ctm":
+        by_channel = read_ctm(source)
+        with located(source):
+            return by_utterance(by_channel, layout, keys)
     files = find_label_files(source)
     timed = {}
     for utterance, _, (rate, _, _), _, _ in entries:
-        key = utterance.id if utterance.id in files else utterance.recording
-        if key in files and key not in timed:
+        name = next((name for name in layout.names(utterance.id) if name in files), None)
+        if name is not None and name not in timed:
             with problems.noting():
-                timed[key] = read_intervals(files[key], tier, rate)
-    return timed
+                timed[name] = {"": read_intervals(files[name], tier, rate)}
+    return by_utterance(timed, layout, keys)
 
 
 def read_labelled(
@@ -101,9 +121,9 @@ def read_labelled(
         source = labels_of(directory)
         if source.name != "phones.text":
             return add_labels(entries, _read_timed(source, entries, phones, tier, problems), str(source), problems)
-        table = read_table(source)
+        table = read_table(source, empty=True)
         require_keys((entry.utterance.id for entry in entries), table, table.name)
-        return [entry._replace(transcript=table[entry.utterance.id].split()) for entry in entries]
+        return [entry._replace(transcript=table[entry.utterance.id].split() or [SILENCE]) for entry in entries]
     return []
 
 
@@ -113,7 +133,7 @@ def spoken(entry: Entry) -> list[str]:
 
 def spell_with(entries: Sequence[Entry], phones: PhoneSet, name: str, problems: Problems) -> list[Entry]:
     """Respell every label as the phone set has it."""
-    names = (*phones.names, "<unscored>")
+    names = (*phones.names, UNSCORED_NAME)
     respelled = []
     for entry in entries:
         with problems.noting(), located(name, entry.utterance.id):

@@ -15,11 +15,13 @@ from gslpy.errors import InputError, located, require_keys
 from gslpy.io.framing import Repairs, count_frames, match_rows
 from gslpy.io.manifests import load_manifest, save_manifest
 from gslpy.io.options import FramingOptions
-from gslpy.io.tables import open_table
+from gslpy.io.protection import keeps_inputs
+from gslpy.io.tables import allow_in_place, open_table
 from gslpy.io.units import with_frame_shift
 from gslpy.options import parsed
 
 
+@keeps_inputs
 def attach_posteriors(
     cuts: Any,
     posteriors: TableSource,
@@ -40,7 +42,9 @@ def attach_posteriors(
         if out is None:
             raise InputError("give a folder to store the posteriors in, or a manifest to write")
         storage = Path(out).with_name(f"{Path(out).name.split('.')[0]}_{field}")
-    cuts = load_manifest(Path(cuts)) if isinstance(cuts, str | Path) else list(cuts)
+    source = cuts
+    cuts = load_manifest(Path(source)) if isinstance(source, str | Path) else list(source)
+    allow_in_place(source, out)
     table = open_table(posteriors)
     name = name_of(table, "posteriors")
     keys = [cut.supervisions[0].id if cut.id not in table and len(cut.supervisions) == 1 else cut.id for cut in cuts]

@@ -1,20 +1,28 @@
-"""Kaldi data directories, and folders of sound files seen as one."""
+"""Kaldi data directories."""
 
 import os
-import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gslpy.errors import InputError, Problems, first_few, located, require_keys
 from gslpy.io.archive import split_location
+from gslpy.io.folders import Look, write_files
 from gslpy.io.streams import is_pipe, write_text
 from gslpy.io.text import Line, read_table
+from gslpy.io.wav_pipes import entry_for_kaldi, source_of
 
 LABEL_SOURCES = ("phones.ctm", "ali.ark", "textgrids", "phones.text")  # of which the first counts
 OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+
+
+class Segment(NamedTuple):
+    recording: str
+    start: float = 0.0
+    end: float | None = None
+    channel: int | None = None
 
 
 class Utterance(NamedTuple):
@@ -25,12 +33,12 @@ class Utterance(NamedTuple):
     start: float = 0.0
     end: float | None = None  # None is the end of the recording
     features: str | None = None  # an scp entry, used where there is no audio
-    channel: int | None = None  # from `utt2channel`, which carries a Lhotse manifest's choice
+    channel: int | None = None  # of a recording that has several, from 0
     text: str | None = None  # the words that are said, where they are known
 
     def duration_within(self, recording: float) -> float:
         end = recording if self.end is None else self.end
-        if self.start >= recording or end > recording + OVERSHOOT:
+        if (self.start and self.start >= recording) or end > recording + OVERSHOOT:
             raise InputError(f"the segment {self.start:g}-{end:g} s lies outside its recording of {recording:.2f} s")
         return min(end, recording) - self.start
 
@@ -54,23 +62,26 @@ def anchor(entry: str, directory: Path) -> str:
         names = [word.strip("'\"") for word in entry[:-1].split() if not os.path.isabs(word.strip("'\""))]
         root = next((root for root in roots if any(os.path.isfile(root / name) for name in names)), None)
         return entry if root is None or entry.startswith("cd ") else f"cd {shlex.quote(str(root))} && {entry}"
-    for name in (entry, split_location(entry)[0], entry.strip("'\"")):
+    for name in (entry, split_location(entry)[0], entry.strip("'\""), os.fsdecode(entry.encode("cp1252", "replace"))):
         for root in roots:
             if os.path.isfile(root / os.path.expanduser(name)):
                 return f"{root / os.path.expanduser(name)}{entry[len(name) :] if entry.startswith(name) else ''}"
     raise InputError(f"{entry}: no such file, from the working directory or from {roots[1]}")
 
 
-def _read_segments(path: Path, problems: Problems) -> dict[str, tuple[str, float, float | None]]:
+def read_segments(path: Path, problems: Problems | None = None) -> dict[str, Segment]:
+    found = Problems() if problems is None else problems
     segments = {}
-    for key, value in read_table(path, 3, problems).items():
-        with problems.noting():
+    for key, value in read_table(path, None, found).items():
+        with found.noting():
             line = Line(f"{path}: utterance {key}", value)
-            recording, *times = value.split()
-            start, end = map(line.number, times)
+            recording, first, last, *channel = line.fields("recording start end [channel]", 3, 4)
+            start, end = line.number(first), line.number(last)
             if start < 0 or (end <= start and end != -1):
                 raise InputError(f"{line.place}: a segment cannot run from {start:g} to {end:g}")
-            segments[key] = recording, start, None if end == -1 else end
+            segments[key] = Segment(recording, start, None if end == -1 else end, *map(line.index_in, channel))
+    if problems is None:
+        found.raise_first()
     return segments
 
 
@@ -84,11 +95,12 @@ def read_data_dir(directory: Path, problems: Problems | None = None) -> list[Utt
     sources = {}
     for key, entry in entries.items():
         with found.noting(), located(entries.name, key):
-            sources[key] = anchor(entry, directory)
-    segments: dict[str, tuple[str, float, float | None]] = {key: (key, 0.0, None) for key in entries}
+            source, channel = source_of(entry)
+            sources[key] = anchor(source, directory), channel
+    segments = {key: Segment(key) for key in entries}
     if has_audio and (directory / "segments").is_file():
-        segments = _read_segments(directory / "segments", found)
-        if lost := sorted({recording for recording, _, _ in segments.values()} - entries.keys()):
+        segments = read_segments(directory / "segments", found)
+        if lost := sorted({segment.recording for segment in segments.values()} - entries.keys()):
             found.append(f"{entries.name}: {len(lost)} recording(s) of `segments` missing: {first_few(lost)}")
     speakers: dict[str, str] = {}
     with found.noting():
@@ -99,19 +111,23 @@ def read_data_dir(directory: Path, problems: Problems | None = None) -> list[Utt
     channels = {}
     if (directory / "utt2channel").is_file():
         table = read_table(directory / "utt2channel", 1, found)
-        channels = {key: Line(table.name, value).integer(value) for key, value in table.items()}
+        channels = {key: Line(table.name, value).index_in(value) for key, value in table.items()}
     text = read_table(directory / "text", None, found, empty=True) if (directory / "text").is_file() else {}
     if not segments and not found:
         found.append(f"{directory}: no utterances")
     if problems is None:
         found.raise_first()
-    return [
-        Utterance(key, speakers[key], recording, sources[recording], start, end, None, channels.get(key), text.get(key))
-        if has_audio
-        else Utterance(key, speakers[key], key, None, features=sources[key], text=text.get(key))
-        for key, (recording, start, end) in sorted(segments.items(), key=lambda item: by_bytes(item[0]))
-        if key in speakers and recording in sources
-    ]
+
+    def utterance(key: str) -> Utterance:
+        recording, start, end, stated = segments[key]
+        source, piped = sources[recording]
+        if not has_audio:
+            return Utterance(key, speakers[key], key, None, features=source, text=text.get(key))
+        channel = channels.get(key, stated) if piped is None else piped
+        return Utterance(key, speakers[key], recording, source, start, end, None, channel, text.get(key))
+
+    usable = (key for key, segment in segments.items() if key in speakers and segment.recording in sources)
+    return [utterance(key) for key in sorted(usable, key=by_bytes)]
 
 
 def find_labels(directory: Path) -> Path | None:
@@ -138,23 +154,6 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def read_sound_folder(folder: Path) -> list[Utterance]:
-    """Each sound file is an utterance. A subfolder is a speaker; a file at the top is its own."""
-    from gslpy.io.audio import SUFFIXES
-
-    utterances: dict[str, Utterance] = {}
-    for path in visible_files(folder):
-        if path.suffix.lower() in SUFFIXES:
-            parts = [re.sub(r"\s+", "_", part) for part in path.relative_to(folder).with_suffix("").parts]
-            key = "-".join(parts)
-            if key in utterances:
-                raise InputError(f"{path} and {utterances[key].audio} would both be utterance {key}")
-            utterances[key] = Utterance(key, "-".join(parts[:-1]) or key, key, str(path.absolute()))
-    if not utterances:
-        raise InputError(f"{folder}: no wav.scp and no sound files ({', '.join(SUFFIXES)})")
-    return [utterances[key] for key in sorted(utterances, key=by_bytes)]
-
-
 def table_text(table: Mapping[str, object]) -> str:
     return "".join(f"{key} {table[key]}\n" for key in sorted(table, key=by_bytes))
 
@@ -168,16 +167,24 @@ def spk2utt_of(utt2spk: Mapping[str, str]) -> dict[str, str]:
     return {speaker: " ".join(keys) for speaker, keys in groups.items()}
 
 
+def _by_channel(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """A recording of which several channels are used becomes one recording for each."""
+    used = Counter(recording for recording, _ in {(u.recording, u.channel) for u in utterances})
+    return [u._replace(recording=f"{u.recording}-{u.channel}") if used[u.recording] > 1 else u for u in utterances]
+
+
 def tables_of(utterances: Sequence[Utterance]) -> dict[str, Mapping[str, object]]:
-    """The files that describe `utterances`. An empty table stands for a file that would contradict them."""
+    """The files that describe `utterances`, to Kaldi too. An empty table stands for one that would contradict them."""
+    utterances = _by_channel(utterances)
     utt2spk = {u.id: u.speaker for u in utterances}
+    recordings = {u.recording: (u.audio, u.channel) for u in utterances if u.audio}
     cut = any(u.id != u.recording or u.start or u.end is not None for u in utterances)
     tables: dict[str, Mapping[str, object]] = {
         "utt2spk": utt2spk,
         "spk2utt": spk2utt_of(utt2spk),
-        "wav.scp": {u.recording: u.audio for u in utterances if u.audio},
+        "wav.scp": {recording: entry_for_kaldi(*source) for recording, source in recordings.items()},
         "segments": {u.id: f"{u.recording} {u.start} {-1 if u.end is None else u.end}" for u in utterances if cut},
-        "utt2channel": {u.id: u.channel for u in utterances if u.channel is not None},
+        "utt2channel": {},
     }
     if stored := {u.id: u.features for u in utterances if u.features}:
         tables["feats.scp"] = stored
@@ -186,9 +193,16 @@ def tables_of(utterances: Sequence[Utterance]) -> dict[str, Mapping[str, object]
     return tables
 
 
-def write_data_dir(directory: Path, utterances: Sequence[Utterance]) -> None:
-    for name, table in tables_of(utterances).items():
-        if table:
-            write_table(directory / name, table)
-        else:
-            (directory / name).unlink(missing_ok=True)
+def table_file(table: Mapping[str, object]) -> bytes | None:
+    return table_text(table).encode(errors="surrogateescape") or None
+
+
+def write_data_dir(
+    directory: Path,
+    utterances: Sequence[Utterance],
+    others: Mapping[str, bytes | None] | None = None,
+    look: Look | None = None,
+) -> None:
+    """With `others` files, such as labels. An earlier run's labels and transcripts do not stay."""
+    files = {name: table_file(table) for name, table in tables_of(utterances).items()} | dict(others or {})
+    write_files(directory, files, look or (lambda path: False), stale=("text", "phones.ctm", "phones.text"))

@@ -1,15 +1,14 @@
 """Timed labels in files: TIMIT `.phn`, CTM, ESPS `.lab` and Praat TextGrids."""
 
 import re
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gslpy.errors import InputError, first_few
 from gslpy.io.datadir import visible_files
-from gslpy.io.streams import open_output, write_text
+from gslpy.io.sound_folder import name_of_file
 from gslpy.io.text import read_lines, read_text
 
 LABEL_SUFFIXES = (".textgrid", ".phn", ".lab")
@@ -19,6 +18,8 @@ _TOKEN = re.compile(
 )
 _PHONE_TIERS = ("phone", "phones", "phonetic")
 _TONE_TIERS = ("tone", "tones")
+_HTK_SECOND = 10**7
+_HTK_FRAME = 10**5
 
 
 class Interval(NamedTuple):
@@ -35,18 +36,20 @@ def read_phn(path: Path, rate: int = 16_000) -> list[Interval]:
     return intervals
 
 
-def read_ctm(source: str | Path) -> dict[str, list[Interval]]:
-    intervals = defaultdict(list)
+def read_ctm(source: str | Path) -> dict[str, dict[str, list[Interval]]]:
+    """By key and channel."""
+    intervals: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: defaultdict(list))
     for line in read_lines(source):
-        key, _, start, duration, label, *confidence = line.fields("key channel start duration phone", 5, 6)
+        key, channel, start, duration, label, *confidence = line.fields("key channel start duration phone", 5, 6)
         if confidence and confidence != ["NA"]:
             line.number(confidence[0])
-        intervals[key].append(Interval(line.number(start), round(line.number(start) + line.number(duration), 9), label))
+        end = round(line.number(start) + line.number(duration), 9)
+        intervals[key][channel].append(Interval(line.number(start), end, label))
     return dict(intervals)
 
 
 def read_lab(path: Path) -> list[Interval]:
-    """ESPS labels (`end colour label` after a header that ends in `#`), or `start end label` in seconds."""
+    """ESPS labels (`end colour label` after a header that ends in `#`), or `start end label` in seconds or as HTK's."""
     lines = list(read_lines(path))
     header = next((number + 1 for number, line in enumerate(lines) if line.text == "#"), 0)
     intervals: list[Interval] = []
@@ -54,6 +57,9 @@ def read_lab(path: Path) -> list[Interval]:
         first, second, *label = line.fields("end colour label" if header else "start end label", 2, 99)
         start = (intervals[-1].end if intervals else 0.0) if header else line.number(first)
         intervals.append(Interval(start, line.number(first if header else second), " ".join(label)))
+    if not header and intervals and intervals[-1].end >= _HTK_FRAME and all(i.end.is_integer() for i in intervals):
+        # A score, and the word, may follow the phone.
+        return [Interval(i.start / _HTK_SECOND, i.end / _HTK_SECOND, i.label.partition(" ")[0]) for i in intervals]
     return intervals
 
 
@@ -63,7 +69,7 @@ class _Tier(NamedTuple):
     entries: list[Any]
 
 
-def _read_tiers(path: Path) -> list[_Tier]:
+def read_tiers(path: Path) -> list[_Tier]:
     """Praat reads only the strings and numbers, which makes the long and the short format one.
 
     praatio's reader is not used, since it drops minus signs and takes a cut file for a whole one.
@@ -91,7 +97,7 @@ def _read_tiers(path: Path) -> list[_Tier]:
 
 
 def _choose_tier(path: Path, kind: str, usual: Sequence[str], name: str | None) -> list[Any]:
-    tiers = [tier for tier in _read_tiers(path) if tier.kind == kind]
+    tiers = [tier for tier in read_tiers(path) if tier.kind == kind]
     # The Montreal Forced Aligner writes "speaker - phones".
     named = [tier for tier in tiers if tier.name.lower().rpartition(" - ")[2] in usual]
     chosen = [tier for tier in tiers if tier.name.lower() == name.lower()] if name else named or tiers
@@ -121,32 +127,6 @@ def find_label_files(folder: Path, suffixes: Sequence[str] = LABEL_SUFFIXES) -> 
     files = visible_files(folder)
     for suffix in suffixes:
         for path in (path for path in files if path.suffix.lower() == suffix):
-            if (
-                found.setdefault(key := "_".join(path.stem.split()), path) != path
-                and found[key].suffix.lower() == suffix
-            ):
+            if found.setdefault(key := name_of_file(path.stem), path) != path and found[key].suffix.lower() == suffix:
                 raise InputError(f"{path} and {found[key]} both hold labels for {key}")
     return found
-
-
-def write_ctm(name: str | Path, items: Iterable[tuple[str, Sequence[Interval]]]) -> None:
-    with open_output(name) as stream:
-        for key, intervals in items:
-            for start, end, label in intervals:
-                stream.write(f"{key} 1 {start:.4f} {end - start:.4f} {label}\n".encode(errors="surrogateescape"))
-
-
-def write_textgrids(folder: Path, items: Iterable[tuple[str, Sequence[Interval]]]) -> None:
-    """One TextGrid an utterance, with a tier named `phones`. None appears until all are made."""
-    from praatio import textgrid
-
-    names = {}
-    with tempfile.TemporaryDirectory(prefix="gslpy-") as scratch:
-        for number, (key, intervals) in enumerate(items):
-            intervals = intervals or [Interval(0, 0.01, "")]  # Praat cannot open a grid of no length
-            grid = textgrid.Textgrid()
-            grid.addTier(textgrid.IntervalTier("phones", intervals, 0, intervals[-1].end))
-            grid.save(f"{scratch}/{number}", format="long_textgrid", includeBlankSpaces=True)
-            names[number] = key.replace("%", "%25").replace("/", "%2F")
-        for number, name in names.items():
-            write_text(folder / f"{name}.TextGrid", Path(scratch, str(number)).read_text("utf-8"))

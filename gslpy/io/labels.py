@@ -1,9 +1,11 @@
 """Frame labels from any source, fitted to the rows of a posterior or feature table."""
 
 import logging
+import math
+import os
 import re
 import weakref
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,13 +14,23 @@ import numpy as np
 from gslpy.arrays import Array, Table, TableSource, as_array, name_of, runs
 from gslpy.errors import InputError, located, require_keys
 from gslpy.io.archive import Archive
-from gslpy.io.framing import Repairs, count_frames, fill_intervals, frames_duration, label_frames, match_rows
+from gslpy.io.framing import (
+    Repairs,
+    check_time_unit,
+    count_frames,
+    counts_frames,
+    fill_intervals,
+    frames_duration,
+    label_frames,
+    match_rows,
+)
 from gslpy.io.intervals import Interval, find_label_files, read_ctm, read_intervals
 from gslpy.io.options import FRAME_SHIFT, FramingOptions
-from gslpy.io.phones import UNSCORED, PhoneSet
+from gslpy.io.phones import SILENCE, UNSCORED, PhoneSet
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
 from gslpy.io.text import decode, read_table
+from gslpy.io.timed_labels import ByChannel, Layout, by_utterance
 
 # Decimal times, a phone's name or a spreadsheet's separators tell a CTM from an archive in text.
 _TIMED = re.compile(r"(?m)^\S+[ \t].*\d[.,]\d|^\S+([ \t]+\S+){3}[ \t]+[^\W\d]|^\S+[,;]\S+[,;]")
@@ -33,6 +45,8 @@ class Labels(dict[str, Array]):
     def __init__(self) -> None:
         super().__init__()
         self.transcripts: dict[str, Array] = {}
+        self.timed = False  # whether they were given with times
+        self.by_phone = False  # whether each label, a tied state, stands for all the states of its phone
 
     @property
     def columns_used(self) -> int:
@@ -80,11 +94,19 @@ def fit_alignments(
 
 
 def fit_intervals(
-    table: Mapping[str, list[Interval]], name: str, rows: Mapping[str, int], phones: PhoneSet, shift: float
+    table: Mapping[str, list[Interval]],
+    name: str,
+    rows: Mapping[str, int],
+    phones: PhoneSet,
+    shift: float,
+    counted: bool,
 ) -> Labels:
     labels = Labels()
+    labels.timed = True
     repairs = Repairs()
     require_keys((key for key, count in rows.items() if count), table, name)
+    with located(name):
+        check_time_unit(table, {key: frames_duration(count, shift) for key, count in rows.items() if count})
     for key, count in rows.items():
         labels[key] = labels.transcripts[key] = np.zeros(0, np.int32)
         if count:
@@ -96,19 +118,20 @@ def fit_intervals(
                         f"the labels last {factor} times as long as the {count} frames; "
                         f"for a chain model, try --frame-subsampling-factor {factor}, or else --frame-shift"
                     )
-                intervals = fill_intervals(table[key], duration, repairs)
-                labels[key] = label_frames(intervals, count, phones, shift)
+                intervals = fill_intervals(table[key], duration, repairs, shift)
+                labels[key] = label_frames(intervals, count, phones, shift, counted)
                 spoken = phones.columns([interval.label for interval in intervals])
             spoken = spoken[spoken != UNSCORED]
             labels.transcripts[key] = spoken[(np.diff(spoken, prepend=-1) != 0) | (spoken != phones.silence)]
     repairs.report()
+    log.info("%s: the times %s", name, "lie on the frame grid, and count frames" if counted else "are true times")
     return labels
 
 
-def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> Archive | dict[str, list[Interval]]:
+def _open_labels(source: str, tier: str | None, names: Container[str] | None) -> Archive | ByChannel:
     if Path(source).is_dir():
         files = find_label_files(Path(source))
-        return {key: read_intervals(path, tier) for key, path in files.items() if keys is None or key in keys}
+        return {key: {"": read_intervals(path, tier)} for key, path in files.items() if names is None or key in names}
     if parse_specifier(source).ark != source:
         return Archive(source, integers=True)
     with ExitStack() as stack:
@@ -123,6 +146,11 @@ def _open_labels(source: str, tier: str | None, keys: Container[str] | None) -> 
         return archive
 
 
+def _timed_rows(timed: Mapping[str, list[Interval]], shift: float, counted: bool) -> dict[str, int]:
+    ends = {key: max((interval.end for interval in intervals), default=0) for key, intervals in timed.items()}
+    return {key: math.ceil(end / shift - 0.01) if counted else count_frames(end, shift) for key, end in ends.items()}
+
+
 def read_labels(
     source: TableSource,
     rows: Mapping[str, int] | None,
@@ -131,39 +159,53 @@ def read_labels(
     options: FramingOptions,
     tier: str | None = None,
     partial: bool = False,
+    data_dirs: Sequence[Path | None] = (),
 ) -> Labels:
     """Labels from integer vectors, a CTM, or a folder of TextGrid, `.phn` or `.lab` files.
 
-    Without `rows`, all of them, at their own lengths. With `partial`, some utterances may have none.
+    Without `rows`, all of them, at their own lengths. With `partial`, some utterances may have none. Labels by
+    recording are cut by the `segments` beside them, or else in `data_dirs`.
     """
-    table: Table = source if isinstance(source, Mapping) else _open_labels(str(source), tier, rows)
     name = name_of(source, "labels")
+    table: Table
+    timed: dict[str, list[Interval]] = {}
+    counted = None  # for timed labels, whether they count frames
+    if isinstance(source, Mapping):
+        table = source
+    else:
+        layout = Layout.of([Path(source).parent if os.path.exists(source) else None, *data_dirs])
+        table = _open_labels(str(source), tier, rows and {name for key in rows for name in layout.names(key)})
+        if not isinstance(table, Archive):
+            with located(name):
+                timed = by_utterance(table, layout, None)
+                timed |= by_utterance(table, layout, [key for key in rows or () if key not in timed])
+            table = timed
+            counted = counts_frames(timed.values(), options.shift)
     if partial and rows is not None:
         rows = {key: count for key, count in rows.items() if key in table}
         if not rows:
             log.warning("%s has labels for none of these utterances", name)
-    if table is source or isinstance(table, Archive):
+    if counted is None:
         if rows is None:
             rows = {key: -(-len(table[key]) // options.frame_subsampling_factor) for key in table}
-        return fit_alignments(table, rows, classes, options, first=int(phones is not None))
+        return fit_alignments(table, rows, classes, options, first=phones.first_id if phones else 0)
     if phones is None:
         raise InputError(f"{name}: labels with phone names need --phones")
-    if rows is None:
-        ends = {key: max((interval.end for interval in intervals), default=0) for key, intervals in table.items()}
-        rows = {key: count_frames(end, options.shift) for key, end in ends.items()}
-    return fit_intervals(table, name, rows, phones, options.shift)
+    rows = _timed_rows(timed, options.shift, counted) if rows is None else rows
+    return fit_intervals(timed, name, rows, phones, options.shift, counted)
 
 
 def read_transcripts(source: str | Path | Mapping[str, str], keys: list[str], phones: PhoneSet) -> dict[str, Array]:
-    """Lines of `utterance phone phone...`, as columns. Phones that are not scored are left out."""
-    table = source if isinstance(source, Mapping) else read_table(source)
+    """Lines of `utterance phone phone...`, as columns. Phones that are not scored are left out, and none is silence."""
+    table = source if isinstance(source, Mapping) else read_table(source, empty=True)
     name = name_of(table, "transcripts")
     require_keys(keys, table, name)
     transcripts = {}
     for key in keys:
         with located(name, key):
-            columns = phones.columns(table[key].split())
-            transcripts[key] = columns[columns != UNSCORED]
-            if not len(transcripts[key]):
-                raise InputError("no phones")
+            columns = phones.columns(table[key].split() or [SILENCE])
+            scored = columns[columns != UNSCORED]
+            transcripts[key] = scored if len(scored) else np.array([phones.silence])
+            if transcripts[key][0] == UNSCORED:
+                raise InputError("no phones, and the phone set has no silence")
     return transcripts

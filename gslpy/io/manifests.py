@@ -10,17 +10,21 @@ import lhotse
 from lhotse.supervision import AlignmentItem
 
 from gslpy.errors import InputError, Problems, located
-from gslpy.io.corpus import Entry, add_labels, within
+from gslpy.io.corpus import Entry, add_labels
 from gslpy.io.datadir import Utterance, anchor, by_bytes
 from gslpy.io.intervals import Interval
+from gslpy.io.protection import note_input
 from gslpy.io.streams import is_pipe, open_output
+from gslpy.io.timed_labels import within
 
 _PHONE_ALIGNMENTS = ("phone", "phones", "phoneme", "phonemes")
+_SLACK = 0.05  # seconds
 
 
 def load_manifest(path: Path) -> list[Any]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    note_input(path)
     try:
         items = list(lhotse.load_manifest(path) or ())
     except Exception as error:  # Lhotse reports damage as assertions and as parser errors of all kinds
@@ -89,17 +93,44 @@ def _entry(
     return Entry(utterance, duration, (recording.sampling_rate, recording.num_samples, len(source.channels)))
 
 
-def _aligned(supervision: Any, start: float, own_start: float) -> list[Interval]:
+def _aligned(supervision: Any, start: float) -> list[Interval]:
     """Times from the recording's start, as Lhotse defines them. `start` is the supervision's in that time.
 
-    Some tools count from the supervision's start instead, which shows when the items end before it begins
-    or begin well before it and last just as long.
+    Items that do not lie in their supervision count from elsewhere: from its own start, as some tools write them,
+    or from that of the recording that `save_audios` cut it out of.
     """
     items: Any = next((v for name, v in (supervision.alignment or {}).items() if name.lower() in _PHONE_ALIGNMENTS), [])
-    intervals = [Interval(item.start, item.start + item.duration, item.symbol) for item in items]
-    relative = intervals and start > 0.05 and own_start >= 0 and intervals[0].start < start - 0.05
-    shift = start if relative and intervals[-1].end <= supervision.duration + 0.05 else 0
-    return [Interval(i.start + shift, i.end + shift, i.label) for i in intervals]
+    intervals = sorted(Interval(item.start, item.start + item.duration, item.symbol) for item in items)
+    if not intervals:
+        return []
+    first, last = intervals[0].start, intervals[-1].end
+    if first >= start - _SLACK and last <= start + supervision.duration + _SLACK:
+        shift = 0.0
+    elif abs(last - first - supervision.duration) <= _SLACK:
+        shift = start - first
+    elif first < start - _SLACK and last <= supervision.duration + _SLACK:
+        shift = start
+    elif last - first > supervision.duration and first <= start + _SLACK:
+        shift = 0.0  # the supervision was trimmed, and they were not
+    else:
+        raise InputError(
+            f"the phones, from {first:.2f} to {last:.2f} s, do not lie in their supervision, from {start:.2f} to "
+            f"{start + supervision.duration:.2f} s; after save_audios, move each alignment by its cut's old start"
+        )
+    return [Interval(round(i.start + shift, 8), round(i.end + shift, 8), i.label) for i in intervals]
+
+
+def _own_supervisions(cut: Any) -> list[Any]:
+    """The one that the cut is about comes first. Those that only overlap its speaker's are left out."""
+
+    def claim(s: Any) -> tuple[bool, float, float]:
+        return s.id == cut.id, round(min(s.end, cut.duration) - max(s.start, 0), 3), -s.duration
+
+    ranked = sorted(cut.supervisions, key=claim, reverse=True)
+    own = [s for s in ranked if s.speaker == ranked[0].speaker]
+    return own + [
+        s for s in ranked if s not in own and all(min(s.end, o.end) - max(s.start, o.start) < 1e-3 for o in own)
+    ]
 
 
 def _text_of(supervisions: Sequence[Any]) -> str | None:
@@ -125,7 +156,7 @@ def read_manifests(paths: Sequence[Path], problems: Problems) -> list[Entry]:
                 entries.append(_entry(item.id, item, 0, item.duration, item.channel_ids, None, folder))
                 continue
             is_cut = isinstance(item, lhotse.cut.Cut)
-            supervisions = item.supervisions if is_cut else [item]
+            supervisions = _own_supervisions(item) if is_cut else [item]
             custom = {} if is_cut else item.custom or {}
             recording = getattr(item, "recording", None) if is_cut else recordings.get(item.recording_id)
             speaker = supervisions[0].speaker if supervisions else None
@@ -140,7 +171,7 @@ def read_manifests(paths: Sequence[Path], problems: Problems) -> list[Entry]:
             utterance = entry.utterance._replace(text=_text_of(supervisions))
             entries.append(entry._replace(utterance=utterance, transcript=custom.get("phones")))
             offset = item.start if is_cut else 0
-            if intervals := [i for s in supervisions for i in _aligned(s, offset + s.start, s.start)]:
+            if intervals := [i for s in supervisions for i in _aligned(s, offset + s.start)]:
                 # A cut may take part of its labels. A supervision's labels must fit it, so they are not clipped.
                 timed[item.id] = within(intervals, item.start, item.duration if is_cut else float("inf"))
     if len({entry.utterance.id for entry in entries}) < len(entries) or not (entries or problems):

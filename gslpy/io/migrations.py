@@ -7,9 +7,9 @@ from gslpy.arrays import Array
 
 
 def _smoothing_from_1(settings: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
-    """Format 1 had the subsampling factor in place of units, and counted no bigram for tied states."""
+    """Format 1 never sharpened, had the subsampling factor in place of units, and counted no bigram for tied states."""
     step = settings["step"]
-    options = settings["options"]
+    options = settings["options"] | {"sharpness": 1.0}
     if step > 1 and options["context"] is None:
         options = options | {"context": 1}
     units = {
@@ -24,7 +24,7 @@ def _smoothing_from_1(settings: dict[str, Any], arrays: Mapping[str, Array]) -> 
 
 def _gmm_hmm_from_1(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[str, Any]:
     """Format 1 took any 26 columns for MFCCs."""
-    return settings | {"feature_kind": "mfcc" if settings["inputs"] == 26 else "other"}
+    return settings | {"heard": {"feature_kind": "mfcc" if settings["inputs"] == 26 else "other"}}
 
 
 _UPGRADES = {(1, "smoothing"): _smoothing_from_1, (1, "gmm-hmm"): _gmm_hmm_from_1}

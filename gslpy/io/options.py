@@ -4,10 +4,14 @@ from dataclasses import dataclass
 
 from gslpy.options import Options, option
 
+SAMPLE_RATE = 16_000
 FRAME_SHIFT = 0.01  # seconds, of gslpy's own features and of any that do not say
 FRAME_LENGTH = 0.025
+SHORTEST_PHONE = 0.03
 INPUT_TYPES = ("probs", "logprobs", "logits", "loglikes")
-LABEL_FORMS = ("ali", "ids", "ctm", "textgrid")
+TIMED_FORMS = ("ctm", "textgrid")
+LABEL_FORMS = ("ali", "ids", *TIMED_FORMS)
+VECTOR_FORMS = ("frames", "segments")
 UNIT_KINDS = ("phones", "states", "ctc", "classes")
 SETTING_FILES = ("frame_shift", "units")  # in which a data directory says what its rows are
 
@@ -55,6 +59,13 @@ class InputOptions(Options):
         None, "What the rows hold. Probabilities and their logarithms are recognised.", choices=INPUT_TYPES
     )
     columns: int | None = option(None, "The width of a sparse Posterior archive.", low=1)
+    first_index: int | None = option(
+        None,
+        "A Posterior archive's index for the first column: 1 for post-to-phone-post's phone ids. By default 0, "
+        "or 1 if the phones are named and 0 is never used.",
+        low=0,
+        high=1,
+    )
 
 
 @dataclass(frozen=True)

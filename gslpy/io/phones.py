@@ -1,19 +1,23 @@
 """Phone sets: symbol tables, the spellings that mean the same phone, and TIMIT's folding."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gslpy.arrays import Array
-from gslpy.errors import InputError, first_few
+from gslpy.errors import InputError, first_few, located
 from gslpy.io.streams import write_text
-from gslpy.io.text import Line, read_lines, read_table
+from gslpy.io.text import read_lines
 
 UNSCORED = -1
+UNSCORED_NAME = "<unscored>"
 SILENCE = "sil"
-_SILENCES = (SILENCE, "h#", "sp", "pau", "<sil>", "spn", "")
+_SILENCES = (SILENCE, "h#", "sp", "pau", "<sil>", "")
+_UNKNOWN_SPEECH = "spn"
+_BLANKS = ("<blk>", "<blank>", "<pad>", "<b>", "<ctc_blank>")
 
 TIMIT_48 = tuple(
     "aa ae ah ao aw ax ay b ch cl d dh dx eh el en epi er ey f g hh ih ix iy jh k l m n ng ow oy p r s sh "  # noqa: SIM905
@@ -43,6 +47,10 @@ _TO_39 = {
 _ARPABET = {*TIMIT_48, *_TO_48, "q"}
 
 
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
 def _without_position(name: str) -> str:
     return re.sub(r"(?<=.)_[BEISbeis]$", "", name)
 
@@ -57,15 +65,21 @@ class PhoneSet:
     """The names of the posteriors' columns."""
 
     def __init__(self, names: Sequence[str]):
-        self.names = tuple(names)
-        self._columns = {name: column for column, name in enumerate(self.names)}
+        self.names = tuple(map(_composed, names))
+        self.first_id = 0 if self.names and self.names[0].lower() in _BLANKS else 1  # as the first column has
+        self._columns = {name: column for column, name in reversed(list(enumerate(self.names)))}
         lower = {name.lower(): column for name, column in self._columns.items()}
         self.silence = next((lower[name] for name in _SILENCES if name in lower), UNSCORED)
+        self._by_id = {} if any(map(str.isdigit, lower)) else {str(n + self.first_id): n for n in range(len(names))}
         # In an alphabet of both cases, such as SAMPA, `S` is not `s`.
-        speech = "".join(_without_position(name) for name in self.names if plain_name(name) != SILENCE)
+        speech = "".join(
+            _without_position(name) for name in self.names if plain_name(name) not in (SILENCE, _UNKNOWN_SPEECH)
+        )
         self._caseless = lower if speech in (speech.lower(), speech.upper()) else {}
         closures = {"cl", "vcl", "tcl", "dcl", "kcl"}
-        self.is_timit = lower.keys() <= _ARPABET and "ix" in lower and not closures.isdisjoint(lower)
+        self.is_timit = (
+            lower.keys() <= _ARPABET | {_UNKNOWN_SPEECH} and "ix" in lower and not closures.isdisjoint(lower)
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -73,7 +87,8 @@ class PhoneSet:
     @classmethod
     def from_labels(cls, labels: Iterable[str]) -> "PhoneSet":
         """The sorted classes of some training labels. Only ARPAbet loses its case and stress."""
-        names = {_without_position(name) for name in labels}
+        names = {_without_position(_composed(name)) for name in labels}
+        names = {name for name in names if name != UNSCORED_NAME and name.lower() != _UNKNOWN_SPEECH}
         if all(name.isdigit() for name in names):
             return cls(sorted(names, key=int))
         plain = {plain_name(name) for name in names}
@@ -83,20 +98,27 @@ class PhoneSet:
 
     @classmethod
     def read(cls, path: str | Path) -> "PhoneSet":
-        """Kaldi's `phones.txt`: column j is phone j + 1. `<eps>` and `#0`, `#1`... are not phones."""
-        ids = {}
-        for name, value in read_table(path, 1).items():
-            number = Line(f"{path}: phone {name}", value).integer(value)
+        """Kaldi's `phones.txt`: column j is phone j + 1. `<eps>` and `#0`, `#1`... are not phones.
+
+        In a CTC model's table, which starts with its blank, column j is symbol j.
+        """
+        ids: dict[str, int] = {}
+        for line in read_lines(path, r"# +\d+"):
+            name, number = line.fields("phone id", 2)
+            if _composed(name) in ids:
+                raise InputError(f"{line.place}: duplicate key {name}")
             if name != "<eps>" and not re.fullmatch(r"#\d+", name):
-                ids[name] = number
-        if not ids or sorted(ids.values()) != list(range(1, len(ids) + 1)):
-            raise InputError(f"{path}: phones must be numbered 1, 2, 3... without gaps; 0 is <eps>")
-        return cls(sorted(ids, key=ids.__getitem__))
+                ids[_composed(name)] = line.integer(number)
+        phones = cls(sorted(ids, key=ids.__getitem__))
+        if not ids or sorted(ids.values()) != list(range(phones.first_id, len(ids) + phones.first_id)):
+            raise InputError(f"{path}: phones must be numbered 1, 2, 3... without gaps; 0 is <eps>, or a CTC blank")
+        return phones
 
     def write(self, path: Path) -> None:
-        write_text(path, "".join(f"{name} {i}\n" for i, name in enumerate(("<eps>", *self.names))))
+        write_text(path, "".join(f"{name} {i}\n" for i, name in enumerate(("<eps>",) * self.first_id + self.names)))
 
     def _find(self, name: str) -> int | None:
+        name = _composed(name)
         bare = _without_position(name)
         for table, spelling in (
             (self._columns, name),
@@ -105,12 +127,22 @@ class PhoneSet:
             (self._caseless, bare.lower()),
             (self._caseless, plain_name(name)),
             (self._caseless if self.is_timit else {}, _TO_48.get(plain_name(name), "")),
+            (self._by_id, name),
         ):
             if spelling in table:
                 return table[spelling]
-        if name == "<unscored>" or (self.is_timit and plain_name(name) == "q"):
+        if plain_name(name) == _UNKNOWN_SPEECH:
+            return next((n for n, own in enumerate(self.names) if own.lower() == _UNKNOWN_SPEECH), UNSCORED)
+        if name == UNSCORED_NAME or (self.is_timit and plain_name(name) == "q"):
             return UNSCORED
         return self.silence if plain_name(name) == SILENCE else None
+
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def same_as(self, column: int) -> int:
+        """The one column that stands for all of its name."""
+        return UNSCORED if column == UNSCORED else self._columns[self.names[column]]
 
     def columns(self, names: Sequence[str]) -> Array:
         found = {name: self._find(name) for name in dict.fromkeys(names)}
@@ -132,28 +164,54 @@ class PhoneSet:
         return np.array([index.get(name, UNSCORED) for name in folded]), classes
 
     def read_map(self, path: str | Path) -> dict[str, str]:
-        """`phone class` lines. A phone alone on its line is not scored; one not listed stays as it is."""
+        """`phone class` lines. A phone alone on its line is not scored; one not listed stays as it is.
+
+        In Kaldi's phones.60-48-39.map, both of the first two columns are phones, and the set need not have them all.
+        """
+        lines = list(read_lines(path, r"# +\S+" if "#" in self._columns else None))
+        rows = [line.fields("phone class", 1, 3) for line in lines]
+        general = any(len(row) == 3 for row in rows)
         mapping: dict[str, str] = {}
-        for line in read_lines(path):
-            phone, *scored = line.fields("phone class", 1, 2)
-            if (column := self._find(phone)) is None:
-                raise InputError(f"{line.place}: {phone!r} is not in the phone set")
-            if column != UNSCORED and mapping.setdefault(self.names[column], "".join(scored)) != "".join(scored):
-                raise InputError(f"{line.place}: {phone!r} is mapped twice")
+        for line, row in zip(lines, rows):
+            scored = _composed(row[-1]) if len(row) > 1 else ""
+            for phone in row[:-1] or row:
+                if (column := self._find(phone)) is None and not general:
+                    raise InputError(f"{line.place}: {phone!r} is not in the phone set")
+                if column is None or column == UNSCORED:
+                    continue
+                if mapping.setdefault(self.names[column], scored) != scored:
+                    raise InputError(f"{line.place}: {phone!r} is mapped twice")
         if not mapping:
             raise InputError(f"{path}: the phone map is empty")
         return mapping
 
 
 def read_pdf_map(path: str | Path, phones: PhoneSet | None) -> tuple[Array, PhoneSet]:
-    """`pdf phone` lines, as the phone column of each pdf. With `phones`, a phone may be given by its id."""
-    table = read_table(path, 1)
-    if table.keys() != set(map(str, range(len(table)))):
-        raise InputError(f"{path}: expected one 'pdf phone' line for each pdf 0, 1, 2...")
-    names = [table[str(pdf)] for pdf in range(len(table))]
-    if phones is None:
-        phones = PhoneSet.from_labels(names)
-    else:
-        by_id = {str(column + 1): name for column, name in enumerate(phones.names)}
-        names = [name if name in phones.names else by_id.get(name, name) for name in names]
-    return phones.columns(names), phones
+    """`pdf phone...` lines, as the phone column of each pdf. With `phones`, a phone may be given by its id.
+
+    Phones that differ in their position in the word share pdfs, and so may those that differ in stress. They count
+    as one: in the set that is returned, they have the same name.
+    """
+    said: dict[str, list[str]] = {}
+    for line in read_lines(path):
+        pdf, *names = line.fields("pdf phone", 2, 999)
+        said.setdefault(pdf, []).extend(names)
+    if not said or said.keys() != set(map(str, range(len(said)))):
+        raise InputError(f"{path}: expected a 'pdf phone' line for each pdf 0, 1, 2...")
+    symbols = phones or PhoneSet.from_labels(name for names in said.values() for name in names)
+    for plain in (_without_position, plain_name):
+        merged = PhoneSet(list(map(plain, symbols.names)))
+        with located(path):
+            columns = [
+                {merged.same_as(column) for column in _columns_in(symbols, merged, said[str(pdf)])}
+                for pdf in range(len(said))
+            ]
+        if all(len(own) == 1 for own in columns):
+            return np.array([own.pop() for own in columns], np.int32), merged
+    shared = next(pdf for pdf, own in enumerate(columns) if len(own) > 1)
+    raise InputError(f"{path}: pdf {shared} belongs to several phones: {first_few(said[str(shared)])}")
+
+
+def _columns_in(symbols: PhoneSet, merged: PhoneSet, names: list[str]) -> list[int]:
+    """A name may be spelled as either set has it."""
+    return [int((symbols if symbols.has(name) else merged).columns([name])[0]) for name in names]

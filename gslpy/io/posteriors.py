@@ -1,5 +1,6 @@
 """The forms in which posteriors arrive and leave: probabilities, logarithms, logits and likelihoods."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,14 +25,17 @@ from gslpy.io.options import InputOptions
 from gslpy.limits import check_shape
 
 _SUM_TOLERANCE = 0.1
-_ASK = "say what they are with --input-type logits, or loglikes and --priors, or probs"
+_ASK = "say what they are with --input-type logits, or loglikes and --priors; the classes must exclude each other"
+
+log = logging.getLogger(__name__)
 
 
 def log_priors(counts: Any, columns: int) -> Array:
     """From counts or probabilities, or "uniform". A class never seen is given no boost."""
     counts = np.ones(columns) if isinstance(counts, str) and counts == "uniform" else as_array(counts)
     if counts.shape != (columns,) or not (counts.min() >= 0 and 0 < counts.sum() < np.inf):
-        raise InputError(f"the priors must be {columns} counts, one a column, not negative; found {counts.size}")
+        hint = " (analyze-counts needs --counts-dim if the last class is unseen)" * (counts.size < columns)
+        raise InputError(f"the priors must be {columns} counts, one a column, not negative; found {counts.size}{hint}")
     return np.log(np.where(counts > 0, counts / counts.sum(), 1)).astype(np.float32)
 
 
@@ -50,11 +54,29 @@ def _recognise(matrix: Array) -> str | None:
     return None
 
 
+def uses_index_0(table: Archive) -> bool:
+    return any(table[key][:, :1].any() for key in table)
+
+
+def _first_index(table: Archive, stated: int | None, first_id: int) -> int:
+    """No phone has the id 0, while real posteriors give their first column some weight somewhere."""
+    if stated == 0 or not (stated or first_id):
+        return 0
+    if not uses_index_0(table):
+        log.info("%s: the indices are phone ids", table.name)
+        return 1
+    if stated:
+        raise InputError(f"{table.name}: --first-index is 1, but index 0 is used")
+    return 0
+
+
 class Posteriors(LazyTable):
     """Any table of posteriors, seen as checked float32 probabilities."""
 
-    def __init__(self, table: Table, options: InputOptions | None = None, priors: Any = None, columns: int = 0):
-        """`columns` is the width that a model or a phone set leads one to expect."""
+    def __init__(
+        self, table: Table, options: InputOptions | None = None, priors: Any = None, columns: int = 0, first_id: int = 0
+    ):
+        """`columns` is the width that a model or a phone set expects, and `first_id` its first phone's id."""
         if not isinstance(table, Mapping):
             raise InputError("the posteriors must be a mapping from utterance to matrix, such as {'utt': matrix}")
         options = options or InputOptions()
@@ -64,11 +86,19 @@ class Posteriors(LazyTable):
         expected = options.columns or columns
         # A sparse archive does not state its width, and labels may show it to be wider than it looks.
         self.open_ended = isinstance(table, Archive) and table.sparse and not expected
+        self.first_index = 0  # of a sparse archive, for the first column
+        self.indices_in_doubt = options.first_index is None and not first_id and not expected
+        if options.first_index and not (isinstance(table, Archive) and table.sparse):
+            raise InputError("--first-index would do nothing here: it is for Posterior archives")
         if isinstance(table, Archive) and table.sparse:
-            table.columns = max(table.columns, expected or (0 if priors is None else np.size(priors)))
+            self.first_index = _first_index(table, options.first_index, first_id)
+            table.columns = max(
+                table.columns, (expected or (0 if priors is None else np.size(priors))) + self.first_index
+            )
             check_shape(1, table.columns)
             self.input_type = self.input_type or "probs"
         self.rows, self.columns = matrix_sizes(table, "posteriors")
+        self.columns = max(self.columns - self.first_index, 0)
         if expected and self.columns not in (0, expected):
             raise InputError(f"{self.name}: {self.columns} columns, but the model, phone set or map is for {expected}")
         self.log_priors = None if priors is None or not self.columns else log_priors(priors, self.columns)
@@ -76,6 +106,12 @@ class Posteriors(LazyTable):
             raise InputError("--input-type loglikes needs the --priors that were divided out (or `uniform`)")
         super().__init__(self.rows, self._read)
         self._recognised = self.input_type is None
+        if self.columns == 1 and any(
+            np.ptp(matrix_of(table, key, "posteriors")) for key, rows in self.rows.items() if rows
+        ):
+            raise InputError(
+                f"{self.name}: one column, but each class needs its own: for a probability p, write 1 - p and p"
+            )
         for key in (key for key, rows in self.rows.items() if rows and self.input_type is None):
             self.input_type = _recognise(matrix_of(table, key, "posteriors"))
             if self.input_type is None:
@@ -87,12 +123,13 @@ class Posteriors(LazyTable):
         """A sparse archive has at least the columns that it uses, and may be found to have more."""
         assert isinstance(self.table, Archive)
         check_shape(1, columns)
-        self.table.columns = self.columns = max(self.columns, columns)
+        self.columns = max(self.columns, columns)
+        self.table.columns = self.columns + self.first_index
 
     def _read(self, key: str) -> Array:
         if not self.rows[key]:
             return np.zeros((0, self.columns), np.float32)
-        matrix = matrix_of(self.table, key, "posteriors")
+        matrix = matrix_of(self.table, key, "posteriors")[:, self.first_index :]
         with located(self.name, key):
             if self._recognised and _recognise(matrix) != self.input_type:
                 raise InputError(f"the rows are not {self.input_type}, as earlier utterances' are; {_ASK}")
@@ -110,7 +147,7 @@ class Posteriors(LazyTable):
     def convert(self, key: str, smoothed: Array | None, output_type: str, scale: float = 1.0) -> Array:
         """`smoothed` probabilities in the form asked for; None stands for the utterance left as it was."""
         if not self.rows[key]:
-            return np.zeros(np.shape(self.table[key]), np.float32)
+            return np.zeros(np.shape(self.table[key]), np.float32)[:, self.first_index :]
         if smoothed is None:
             smoothed = self[key]
             if output_type == self.input_type != "probs":

@@ -155,7 +155,7 @@ def _numbers(words: list[bytes] | list[list[bytes]], dtype: type) -> Array:
         with np.errstate(over="ignore"):
             return np.array(words, dtype=dtype)
     except (ValueError, OverflowError):
-        raise InputError("the text holds something other than numbers, or rows of different lengths") from None
+        raise InputError("the text holds something other than numbers") from None
 
 
 def decode(record: Record, columns: int = 0) -> Array:
@@ -187,6 +187,9 @@ def decode(record: Record, columns: int = 0) -> Array:
     if record.kind.endswith("integers"):
         return _numbers(data.split(), np.int32)
     rows = [words for line in data.split(b"\n") if (words := line.split())]
+    for number, row in enumerate(rows, 1):
+        if len(row) != record.columns:
+            raise InputError(f"row {number} has {len(row)} values, but the first has {record.columns}")
     return _numbers(rows, np.float32).reshape(record.rows, record.columns)
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from gslpy.errors import InputError, Problems
 from gslpy.io.corpus import Entry
-from gslpy.io.datadir import Utterance, read_data_dir, read_sound_folder, write_data_dir, write_table
-from gslpy.io.intervals import write_ctm
+from gslpy.io.datadir import Utterance, read_data_dir, table_file, table_text, write_data_dir
+from gslpy.io.label_files import ctm_lines, is_written_ctm
+from gslpy.io.sound_folder import read_sound_folder
 
-_MANIFEST_ENDINGS = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
+MANIFEST_ENDINGS = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 
 
 def is_data_dir(path: Path) -> bool:
@@ -17,7 +19,7 @@ def is_data_dir(path: Path) -> bool:
 
 def find_manifests(folder: Path, word: str = "") -> list[Path]:
     """The cuts in `folder`, or else its recordings and supervisions, that have `word` in their names."""
-    paths = sorted(p for p in folder.glob("[!.]*") if p.name.endswith(_MANIFEST_ENDINGS) and word in p.name.lower())
+    paths = sorted(p for p in folder.glob("[!.]*") if p.name.endswith(MANIFEST_ENDINGS) and word in p.name.lower())
     found = {kind: [p for p in paths if kind in p.name.lower()] for kind in ("cuts", "recordings", "supervisions")}
     for kind in ["cuts"] if found["cuts"] else found:
         if len(found[kind]) > 1:
@@ -49,8 +51,21 @@ def write_entries(directory: Path, entries: Sequence[Entry]) -> None:
     utterances = [entry.utterance for entry in entries]
     if any(u.id != u.recording for u in utterances):  # older Kaldi scripts refuse an end of -1 in `segments`
         utterances = [u._replace(end=round(u.start + entry.duration, 8)) for u, entry in zip(utterances, entries)]
-    write_data_dir(directory, utterances)
+    labels = {}
     if entries[0].phones:
-        write_ctm(directory / "phones.ctm", ((entry.utterance.id, entry.phones or []) for entry in entries))
+        labels["phones.ctm"] = b"".join(ctm_lines((entry.utterance.id, entry.phones or []) for entry in entries))
     elif entries[0].transcript:
-        write_table(directory / "phones.text", {e.utterance.id: " ".join(e.transcript or []) for e in entries})
+        labels["phones.text"] = table_text({e.utterance.id: " ".join(e.transcript or []) for e in entries}).encode()
+
+    def is_format1(path: Path) -> bool:
+        """What the first release wrote for the same utterances, where that differs from today's."""
+        if path.name == "phones.ctm":
+            return is_written_ctm(path)
+        tables: dict[str, dict[str, Any]] = {
+            "wav.scp": {u.recording: u.audio for u in utterances},
+            "segments": {u.id: f"{u.recording} {u.start} {-1 if u.end is None else u.end}" for u in utterances},
+            "utt2channel": {u.id: u.channel for u in utterances if u.channel is not None},
+        }
+        return path.read_bytes() == table_file(tables.get(path.name, {}))
+
+    write_data_dir(directory, utterances, labels, is_format1)

@@ -17,6 +17,8 @@ class Specifier(NamedTuple):
     ark: str | None
     scp: str | None
     text: bool = False
+    permissive: bool = False
+    implied: bool = False  # whether only the script file was named, and not the archive beside it
 
 
 def parse_specifier(specifier: str | Path, writing: bool = False) -> Specifier:
@@ -27,13 +29,13 @@ def parse_specifier(specifier: str | Path, writing: bool = False) -> Specifier:
     if match is None or not flags & {"ark", "scp"}:
         if not name.endswith(".scp") or name.startswith("|"):
             return Specifier(name, None)
-        return Specifier(name[:-3] + "ark" if writing else None, name)
+        return Specifier(name[:-3] + "ark" if writing else None, name, implied=writing)
     target = match[2].strip()
     text = "t" in flags
     if flags - _FLAGS or not target:
         raise InputError(f"{name}: not a Kaldi specifier; write for example ark:FILE or scp:FILE")
     if not flags >= {"ark", "scp"}:
-        return Specifier(target, None, text) if "ark" in flags else Specifier(None, target, text)
+        return Specifier(target if "ark" in flags else None, target if "scp" in flags else None, text, "p" in flags)
     ark, _, scp = target.partition(",")
     if not writing or not scp or ark == scp:
         raise InputError(f"{name}: ark,scp is for output and needs two files, as in ark,scp:a.ark,a.scp")

@@ -1,5 +1,6 @@
 """Kaldi's extended file names: files, gzip files, standard streams and pipes."""
 
+import errno
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from gslpy.errors import InputError
+from gslpy.io.protection import note_input, refuse_input
 
 _SHELL = ["bash", "-o", "pipefail", "-c"]
 _SIGPIPE = 141  # as in `cat big | head |`, where the early stop is meant
@@ -37,6 +39,7 @@ def open_input(name: str | Path) -> IO[bytes]:
     """A seekable binary file with a path. Pipes and gzip files are first copied to a temporary file."""
     if name != "-" and not is_pipe(name) and os.path.isfile(name):
         stream: IO[bytes] = open(os.path.abspath(name), "rb")  # noqa: SIM115
+        note_input(name)
     else:
         stream = spool()
         if is_pipe(name):
@@ -95,19 +98,22 @@ def open_output(name: str | Path) -> Iterator[IO[bytes]]:
             else:
                 yield stream
     except OSError as error:
-        if error.filename and not str(error.filename).endswith(".part"):
+        elsewhere = error.filename and not str(error.filename).endswith(".part")
+        if elsewhere or error.errno in (None, errno.ENOMEM):  # the block's own work has failed, and not the writing
             raise
         raise InputError(f"{name}: cannot be written: {error.strerror}") from None
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    refuse_input(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
     try:
         with open(partial, "x+b") as stream:
             yield stream
         if path.exists():
+            refuse_input(path)  # it may have been read meanwhile
             shutil.copymode(path, partial)
         partial.replace(path)
     finally:
@@ -134,4 +140,4 @@ def _sending(name: str | Path) -> Iterator[IO[bytes]]:
 
 def write_text(name: str | Path, text: str) -> None:
     with open_output(name) as stream:
-        stream.write(text.encode())
+        stream.write(text.encode(errors="surrogateescape"))

@@ -1,5 +1,6 @@
 """Tables as callers give them, in memory or by name, and the part of them that one job takes."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from gslpy.arrays import Table, TableSource, name_of
 from gslpy.errors import InputError, require_keys
 from gslpy.io.archive import Archive, read_vector
 from gslpy.io.datadir import group_by_speaker, write_table
+from gslpy.io.protection import keeps_inputs, note_input, release_input
+from gslpy.io.specifiers import parse_specifier
 from gslpy.io.text import read_lines, read_table, read_utt2spk
 
 Speakers = Mapping[str, str] | str | Path | None  # an utt2spk
@@ -18,7 +21,24 @@ Out = str | Path | None  # where to write a result
 
 
 def open_table(source: TableSource, integers: bool = False) -> Table:
+    if isinstance(source, Archive):
+        for path in files_of(source):
+            note_input(path)
     return Archive(source, integers) if isinstance(source, str | Path) else source
+
+
+def files_of(archive: Archive) -> set[str]:
+    return {record.path for record in archive.records.values()}
+
+
+def allow_in_place(table: object, out: Out) -> None:
+    """A table's result may replace it, where `out` is the very name that it was read by."""
+    source = parse_specifier(name_of(table, ""))
+    target = parse_specifier(out or "", writing=True)
+    read, written = source.scp or source.ark, target.scp or target.ark
+    if read and written and os.path.realpath(read) == os.path.realpath(written):
+        for path in (read, *(files_of(table) if isinstance(table, Archive) else ())):
+            release_input(path)
 
 
 def open_speakers(source: Speakers) -> Mapping[str, str] | None:
@@ -60,6 +80,7 @@ def shard_keys(keys: Collection[str], utt2spk: Mapping[str, str] | None, shard: 
     return [key for key in keys if key in own]
 
 
+@keeps_inputs
 def subset_table(
     table: str | Path, *, keys: Keys = None, percent: float = 100, seed: int = 0, out: Out = None
 ) -> dict[str, str]:
@@ -74,16 +95,19 @@ def subset_table(
     order = np.random.RandomState(seed).permutation(len(kept))  # this generator's stream never changes
     subset = {kept[i]: lines[kept[i]] for i in order[: max(1, round(len(kept) * percent / 100))]}
     if out is not None:
+        allow_in_place(table, out)
         write_table(out, subset)
     return subset
 
 
+@keeps_inputs
 def combine_tables(tables: Iterable[str | Path], *, out: Out = None) -> dict[str, str]:
     """The lines of several script files. They are written in Kaldi's order."""
     merged: dict[str, str] = {}
     for table in map(read_table, tables):
         if twice := merged.keys() & table.keys():
             raise InputError(f"{table.name}: duplicate key {min(twice)}")
+        allow_in_place(table, out)
         merged |= table
     if out is not None:
         write_table(out, merged)

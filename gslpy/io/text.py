@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gslpy.errors import InputError, Problems
+from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
 
 
@@ -55,6 +56,11 @@ class Line(NamedTuple):
             raise InputError(f"{self.place}: {field!r} is not a whole number")
         return int(value)
 
+    def index_in(self, field: str) -> int:
+        if (value := self.integer(field)) < 0:
+            raise InputError(f"{self.place}: {field!r} cannot be negative")
+        return value
+
 
 def _separates(mark: str, lines: list[str]) -> bool:
     """Whether `mark` parts the cells. Keys may hold a comma too, but then white space follows them."""
@@ -63,10 +69,14 @@ def _separates(mark: str, lines: list[str]) -> bool:
     return all(mark in first for first in firsts) and any(alone)
 
 
-def read_lines(source: str | Path) -> Iterator[Line]:
-    """The lines that hold something, without comments, and with a spreadsheet's cells joined by spaces."""
+def read_lines(source: str | Path, data: str | None = None) -> Iterator[Line]:
+    """The lines that hold something, with a spreadsheet's cells joined by spaces.
+
+    Comments are left out, but for those that match `data`: a phone may be called `#`.
+    """
     lines = [(n, line.strip()) for n, line in enumerate(read_text(source).split("\n"), 1)]
-    lines = [(n, line) for n, line in lines if line.strip(',;"\t ') and not line.startswith(("# ", ";;"))]
+    lines = [(n, line) for n, line in lines if line.strip(',;"\t ')]
+    lines = [(n, line) for n, line in lines if not line.startswith(("# ", ";;")) or (data and re.fullmatch(data, line))]
     delimiter = next((mark for mark in ";," if _separates(mark, [line for _, line in lines])), "\t")
     for number, line in lines:
         if delimiter in line or line.startswith('"'):
@@ -103,8 +113,9 @@ def read_table(
 
 
 def read_utt2spk(source: str | Path) -> KeyTable:
-    """Kaldi's tools take this file as `ark:utt2spk`, so that spelling works too."""
-    return read_table(source.removeprefix("ark:").removeprefix("ark,t:") if isinstance(source, str) else source, 1)
+    """Kaldi's tools take this file as `ark:utt2spk` or `ark,s,cs:utt2spk`, so such spellings work too."""
+    specifier = parse_specifier(source)
+    return read_table(str(specifier.scp or specifier.ark), 1)
 
 
 def read_config(source: str | Path) -> dict[str, str]:

@@ -11,6 +11,7 @@ from gslpy.errors import InputError, located, require_keys
 from gslpy.io.framing import LONGEST_EXTENSION, Repairs, frames_duration, match_rows
 from gslpy.io.intervals import find_label_files
 from gslpy.io.options import FRAME_LENGTH, FRAME_SHIFT, FramingOptions
+from gslpy.io.streams import open_input
 from gslpy.io.tables import open_table
 from gslpy.io.text import read_lines
 
@@ -19,14 +20,14 @@ _END = b"EST_Header_End\n"
 
 def read_track(path: Path) -> tuple[Array, Array]:
     """Times in seconds, and (samples, channels) values with NaN where the presence flag is 0."""
-    data = path.read_bytes()
+    with open_input(path) as stream:
+        data = stream.read()
     head, marker, body = data.partition(_END)
     header = dict(re.findall(r"(?m)^(\w+)[ \t]+(\S+)", head.decode("latin-1"))) if marker else {}
-    flagged = header.get("BreaksPresent", "true").lower() != "false"
     if header.get("DataType") == "binary":
         try:
-            shape = int(header["NumFrames"]), int(header["NumChannels"]) + 1 + flagged
-            rows = np.frombuffer(body, ">f4" if header.get("ByteOrder") == "10" else "<f4").reshape(shape)
+            values = np.frombuffer(body, ">f4" if header.get("ByteOrder") == "10" else "<f4")
+            rows = values.reshape(int(header["NumFrames"]), -1)
         except (KeyError, ValueError):
             raise InputError(f"{path}: the data do not match the header: the file is cut short or damaged") from None
     else:
@@ -41,6 +42,15 @@ def read_track(path: Path) -> tuple[Array, Array]:
             raise InputError(f"{path}: {len(rows)} rows, but the header announces {header['NumFrames']}")
     with np.errstate(invalid="ignore"):
         rows = rows.astype(np.float64)
+    # BreaksPresent is optional, so the count of channels shows whether there is a presence flag.
+    flagged = header.get("BreaksPresent", "true").lower() != "false"
+    if "NumChannels" in header and rows.ndim == 2:
+        counts = {
+            str(rows.shape[1] - 1 - flag): bool(flag) for flag in ((flagged,) if "BreaksPresent" in header else (0, 1))
+        }
+        if header["NumChannels"] not in counts:
+            raise InputError(f"{path}: the data do not match the header: the file is cut short or damaged")
+        flagged = counts[header["NumChannels"]]
     if len(rows) < 2 or rows.shape[1] < 2 + flagged or not (np.diff(rows[:, 0]) > 0).all() or np.isinf(rows).any():
         raise InputError(f"{path}: expected rows of time, presence flag and channels, with rising times")
     if flagged and not np.isin(rows[:, 1], (0, 1)).all():

@@ -77,7 +77,7 @@ def settled(stated: Units, posteriors: Posteriors) -> Units:
         sample = sample_of(posteriors)
         if units.kind is None:
             kind, why = _kind(sample, named=not all(name.isdigit() for name in units.names))
-            units = replace(units, kind=kind)
+            units = replace(units, kind=kind, stated=False)
             reason = f" (decided from the posteriors: {why}; --units says otherwise)"
         if units.kind == "ctc":
             units = replace(units, blank=commonest(sample)[0])

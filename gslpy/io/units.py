@@ -8,7 +8,7 @@ import numpy as np
 
 from gslpy.arrays import Array, name_of
 from gslpy.errors import InputError
-from gslpy.io.options import FRAME_SHIFT, UNIT_KINDS, FoldingOptions, FramingOptions, ReadingOptions
+from gslpy.io.options import FRAME_SHIFT, SHORTEST_PHONE, UNIT_KINDS, FoldingOptions, FramingOptions, ReadingOptions
 from gslpy.io.phones import PhoneSet, read_pdf_map
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.text import Line, read_lines
@@ -17,8 +17,6 @@ from gslpy.scoring.frames import Folding
 from gslpy.sequence.phone_loop import STATES
 
 F = TypeVar("F", bound=FramingOptions)
-
-_SHORTEST_PHONE = STATES * FRAME_SHIFT  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +27,7 @@ class Units:
     phone_of: Array | None = None  # for tied states: each column's place in `names`
     blank: int | None = None  # the column of CTC's blank
     frame_shift: float = FRAME_SHIFT
+    stated: bool = True  # whether anything but the posteriors themselves gave the kind
 
     @classmethod
     def named(cls, phones: str | Path | None, pdf_map: str | Path | None = None) -> "Units":
@@ -37,6 +36,8 @@ class Units:
         if pdf_map:
             phone_of, symbols = read_pdf_map(pdf_map, symbols)
             return cls("states", len(phone_of), symbols.names, phone_of)
+        if symbols and not symbols.first_id:
+            return cls("ctc", len(symbols), symbols.names, blank=0)
         return cls(columns=len(symbols), names=symbols.names) if symbols else cls()
 
     @property
@@ -47,7 +48,7 @@ class Units:
     @property
     def hmm_states(self) -> int:
         """States a phone: as many frames as the shortest phone has."""
-        return int(np.clip(_SHORTEST_PHONE / self.frame_shift + 1e-6, 1, STATES))
+        return int(np.clip(SHORTEST_PHONE / self.frame_shift + 1e-6, 1, STATES))
 
     def require_decodable(self) -> None:
         if not self.models_time:
@@ -59,6 +60,16 @@ class Units:
 
     def frames_in(self, seconds: float) -> int:
         return int(seconds / self.frame_shift + 1e-6)
+
+    @property
+    def first_id(self) -> int:
+        """The symbol table's number for the first of `names`."""
+        return PhoneSet(self.names).first_id
+
+    @property
+    def sparse_first(self) -> int:
+        """The index that Kaldi would give the first column in a Posterior archive: phones have ids, and pdfs do not."""
+        return self.first_id if self.names and self.phone_of is None else 0
 
     def by_phone(self) -> Folding:
         return Folding.identity(self.columns) if self.phone_of is None else Folding(self.phone_of, self.names)
@@ -74,7 +85,7 @@ class Units:
         return Folding(classes if self.phone_of is None else np.append(classes, -1)[self.phone_of], names, options.fold)
 
 
-def _data_dir(source: object) -> Path | None:
+def data_dir_of(source: object) -> Path | None:
     """The data directory whose feats.scp or utt2spk `source` names, if it does."""
     specifier = parse_specifier(name_of(source, ""))
     path = Path(str(specifier.scp or specifier.ark))
@@ -106,8 +117,8 @@ def with_frame_shift(
     """`options` with the frame shift of `posteriors`, from the data directories that the sources lie in."""
     if options.frame_shift:
         return options
-    own = _data_dir(posteriors)
-    beside = next((folder for folder in map(_data_dir, (features, utt2spk)) if folder not in (None, own)), None)
+    own = data_dir_of(posteriors)
+    beside = next((folder for folder in map(data_dir_of, (features, utt2spk)) if folder not in (None, own)), None)
     stated = _frame_shift_in(own)
     of_features = _frame_shift_in(beside)
     # Kaldi copies frame_shift along with a data directory, so one that equals the features' is not the posteriors' own.
@@ -127,9 +138,9 @@ def stated_units(options: ReadingOptions, posteriors: object, model: Units | Non
     if tables.names != model.names and sorted(tables.names) == sorted(model.names):
         raise InputError(f"{options.phones}: the phones are in another order than those that the model was tuned on")
     kind = options.units or model.kind or tables.kind
-    if kind is None and (line := _setting(_data_dir(posteriors), "units")):
+    if kind is None and (line := _setting(data_dir_of(posteriors), "units")):
         kind = line.text.lower()
         if kind not in UNIT_KINDS:
             raise InputError(f"{line.place}: expected one of {', '.join(UNIT_KINDS)}, found {line.text[:40]!r}")
-    blank = model.blank if kind == "ctc" else None
+    blank = (tables if tables.kind == "ctc" else model).blank if kind == "ctc" else None
     return replace(tables if tables.columns else model, kind=kind, blank=blank, frame_shift=options.shift)

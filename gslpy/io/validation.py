@@ -1,5 +1,6 @@
-"""Every problem of a data directory or an archive, at once."""
+"""Every problem of an input, at once."""
 
+import os
 from pathlib import Path
 
 from gslpy.arrays import matrix_of
@@ -7,9 +8,11 @@ from gslpy.errors import InputError, Problems, located, require_keys
 from gslpy.io.archive import Archive
 from gslpy.io.audio import Sounds
 from gslpy.io.corpus import read_labelled, spell_with
-from gslpy.io.datadir import find_labels, group_by_speaker, read_data_dir
+from gslpy.io.datadir import Utterance, find_labels, group_by_speaker, read_data_dir
 from gslpy.io.labels import check_alignment
 from gslpy.io.phones import PhoneSet
+from gslpy.io.sound_folder import read_sound_folder
+from gslpy.io.sources import MANIFEST_ENDINGS, find_manifests, is_data_dir
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.streams import open_input
 from gslpy.io.text import read_table
@@ -18,9 +21,21 @@ from gslpy.io.text import read_table
 def validate(
     source: str | Path, *, phones: str | Path | None = None, tier: str | None = None, channel: int | None = None
 ) -> int:
-    """The number of utterances in a data directory or an archive. The error lists every problem that it has."""
+    """Counts the utterances in a data directory, manifests, a sound folder or an archive. An error lists all faults."""
     problems = Problems()
-    if Path(source).is_dir():
+    path = Path(source)
+    is_folder = os.path.isdir(source)
+    manifests = find_manifests(path) if is_folder else [path] * str(source).endswith(MANIFEST_ENDINGS)
+    if manifests and not is_data_dir(path):
+        from gslpy.io.manifests import read_manifests
+
+        entries = read_manifests(manifests, problems)
+        if phones:
+            spell_with(entries, PhoneSet.read(phones), str(source), problems)
+        count = _validate_audio([entry.utterance for entry in entries], channel, problems)
+    elif is_folder and not is_data_dir(path) and not (path / "utt2spk").exists():
+        count = _validate_audio(read_sound_folder(path), channel, problems)
+    elif is_folder:
         usual = Path(source).absolute().parent / "phones.txt"
         symbols = PhoneSet.read(phones or usual) if phones or usual.is_file() else None
         count = validate_data_dir(Path(source), symbols, tier, channel, problems)
@@ -29,6 +44,17 @@ def validate(
     if problems:
         raise InputError("\n  ".join([f"{source} has {len(problems)} problem(s):", *problems]))
     return count
+
+
+def _validate_audio(utterances: list[Utterance], channel: int | None, problems: Problems) -> int:
+    sounds = Sounds()
+    for u in utterances:
+        with problems.noting(), located(f"utterance {u.id}"):
+            if u.audio:
+                sound = sounds.open(u.audio)
+                u.duration_within(sound.duration)
+                sound.stored(u.start, u.end, channel if u.channel is None else u.channel)
+    return len(utterances)
 
 
 def validate_archive(specifier: str, problems: Problems) -> int:
@@ -69,13 +95,7 @@ def validate_data_dir(
     if phones:
         spell_with(entries, phones, str(directory), problems)
     utterances = read_data_dir(directory, Problems())
-    sounds = Sounds()
-    for u in utterances:
-        with problems.noting(), located(f"utterance {u.id}"):
-            if u.audio:
-                sound = sounds.open(u.audio)
-                u.duration_within(sound.duration)
-                sound.read(u.start, u.end, channel if u.channel is None else u.channel)
+    _validate_audio(utterances, channel, problems)
     if (directory / "spk2utt").is_file() and (directory / "utt2spk").is_file():
         utt2spk = read_table(directory / "utt2spk", 1, Problems())
         listed = {

@@ -14,10 +14,12 @@ from typing import IO, Any
 import numpy as np
 
 from gslpy.arrays import Array, as_array
-from gslpy.errors import InputError, require_keys
+from gslpy.errors import InputError, Problems, require_keys
+from gslpy.io.archive import Archive, split_location
+from gslpy.io.protection import refuse_input, unnoted
 from gslpy.io.records import INTEGER, PAIR
-from gslpy.io.specifiers import parse_specifier
-from gslpy.io.streams import is_plain_output, open_output, spool
+from gslpy.io.specifiers import Specifier, parse_specifier
+from gslpy.io.streams import is_pipe, is_plain_output, open_output, spool
 from gslpy.io.text import read_table
 
 SMALLEST_POSTERIOR = 1e-4  # smaller entries are left out of Posterior archives
@@ -65,6 +67,44 @@ def _write_value(stream: IO[bytes], values: Array, text: bool, sparse: bool) -> 
         raise InputError(f"an archive holds vectors and matrices, not shape {values.shape}")
 
 
+@unnoted
+def is_own_pair(script: str, archive: str) -> bool:
+    """Whether the two are a pair as `write_archive` leaves them, even one that has been moved or damaged since."""
+    try:
+        entries = {key: split_location(value) for key, value in read_table(script).items()}
+    except InputError:
+        return False
+    if any(not os.path.isabs(path) or Path(path).name != Path(archive).name for path, _, _ in entries.values()):
+        return False
+    offsets = {key: offset for key, (_, offset, _) in entries.items()}
+    for integers in (False, True):
+        problems = Problems()
+        starts = {key: record.start for key, record in Archive(Path(archive), integers, problems).records.items()}
+        if not problems:
+            return starts == offsets
+    return all(os.path.realpath(path) == os.path.realpath(archive) for path, _, _ in entries.values()) and (
+        bool(entries) or not os.path.getsize(archive)
+    )
+
+
+def _write_to_places(
+    target: Specifier, pairs: Iterable[tuple[str, Any]], order: Sequence[str] | None, sparse: bool
+) -> None:
+    """As in Kaldi, the script file says which file each record goes to."""
+    places = read_table(str(target.scp)) if os.path.exists(str(target.scp)) or is_pipe(str(target.scp)) else {}
+    if not places or any(split_location(place)[1] for place in places.values()):
+        raise InputError(
+            f"scp:{target.scp} as an output must list a file for each utterance; "
+            f"for an archive with its index, write ark,scp:NAME.ark,{target.scp}"
+        )
+    require_keys(() if target.permissive else order or (), places, str(target.scp))
+    for key, values in pairs:
+        if key in places or not target.permissive:
+            require_keys([key], places, str(target.scp))
+            with open_output(places[key]) as stream:
+                _write_value(stream, as_array(values), target.text, sparse)
+
+
 def write_archive(
     specifier: str | Path,
     items: Mapping[str, Any] | Iterable[tuple[str, Any]],
@@ -77,14 +117,14 @@ def write_archive(
     """
     target = parse_specifier(specifier, writing=True)
     pairs = items.items() if isinstance(items, Mapping) else items
-    if target.ark is None:  # as in Kaldi, the script file says where each record goes
-        places = read_table(str(target.scp))
-        require_keys(order or (), places, places.name)
-        for key, values in pairs:
-            require_keys([key], places, places.name)
-            with open_output(places[key]) as stream:
-                _write_value(stream, as_array(values), target.text, sparse)
+    if target.ark is None:
+        _write_to_places(target, pairs, order, sparse)
         return
+    if target.implied and os.path.lexists(target.ark) and not is_own_pair(str(target.scp), target.ark):
+        raise InputError(
+            f"{specifier}: its archive would replace {target.ark}, which is not an earlier output's; "
+            "remove that, or name the archive too, as in ark,scp:NEW.ark,NEW.scp"
+        )
     if target.scp and (not is_plain_output(target.ark) or target.ark.endswith(".gz")):
         raise InputError(f"{specifier}: a script file can only point into a plain, uncompressed archive")
     with ExitStack() as stack:
@@ -97,6 +137,8 @@ def write_archive(
             script.flush()
             archive.flush()
             if is_plain_output(str(target.scp)):  # an old script must never point into the new archive
+                for path in (target.ark, str(target.scp)):
+                    refuse_input(path)
                 Path(str(target.scp)).resolve().unlink(missing_ok=True)
 
 

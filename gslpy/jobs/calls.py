@@ -1,11 +1,18 @@
 """What a job does: one call of a library function, in a form that can be sent to another machine."""
 
 import json
+import os
+import signal
+import sys
+import threading
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gslpy
 from gslpy.errors import InputError
+
+RUN_JOB = [sys.executable, "-P", "-m", "gslpy", "run-job"]
 
 # The functions that steps call. Raise one's version with any change to the code that changes its results: every job
 # of an earlier version is then redone, and no other.
@@ -45,8 +52,19 @@ class Call(NamedTuple):
 
 
 def finished_marker(call_file: Path) -> Path:
-    """Left by a job after success. A launcher's own status cannot be trusted."""
+    """Left by a job after success."""
     return call_file.with_suffix(".finished")
+
+
+def end_when_withdrawn(call_file: Path) -> None:
+    """A step that is interrupted removes its jobs' files. That reaches them wherever they run."""
+
+    def watch() -> None:
+        while call_file.exists():
+            time.sleep(1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def perform_file(call_file: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gslpy.errors import InputError, first_few
-from gslpy.io.datadir import LABEL_SOURCES, read_data_dir, spk2utt_of, table_text, tables_of
+from gslpy.io.datadir import LABEL_SOURCES, read_data_dir, spk2utt_of, table_file, tables_of
 from gslpy.io.streams import open_output
 from gslpy.io.text import read_table, read_utt2spk
 
@@ -44,12 +44,13 @@ class DataDirOutput(NamedTuple):
     def write(self, results: Path) -> None:
         """Only what differs is written, and feats.scp last."""
         tables: dict[str, Mapping[str, object]] = {"spk2utt": spk2utt_of(read_utt2spk(self.data / "utt2spk"))}
-        tables |= tables_of(read_data_dir(self.data)) if self.tidy else {}
-        files = {name: _content(self.data / name) for name in (*_COPIED, *tables, "units") if name != "feats.scp"}
+        files = {name: _content(self.data / name) for name in _COPIED}
         files["units"] = None
+        if self.tidy:
+            tables |= tables_of(read_data_dir(self.data))
         files |= {name: f"{value}\n".encode() for name, value in self.settings.items() if value}
         tables["feats.scp"] = read_table(results)
-        files |= {name: table_text(table).encode() or None for name, table in tables.items()}
+        files |= {name: table_file(table) for name, table in tables.items()}
         for name, content in files.items():
             path = self.folder / name
             if (self.data / name).is_dir():

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gslpy.io.options import SETTING_FILES
 from gslpy.io.specifiers import Source, parse_specifier
 from gslpy.io.streams import is_pipe
-from gslpy.jobs.calls import Call
+from gslpy.jobs.calls import Call, finished_marker
 
 if TYPE_CHECKING:
     from gslpy.jobs.data_dirs import DataDirOutput
@@ -50,6 +50,7 @@ class Job:
     data_dir: "DataDirOutput | None" = None  # what `output` becomes the feats.scp of
     threads: int = 1  # the least that it needs to run at full speed
     light: bool = False  # too quick to be worth another process
+    implied: bool = False  # whether the user named only the folder that `output` is in
     step: str = ""  # a short name
     words: tuple[str, ...] = ()  # what followed `gslpy step`
 
@@ -89,6 +90,25 @@ class Job:
     def header(self) -> str:
         """The first lines of its log: the job as a command, and as Python."""
         return f"# gslpy step {shlex.join(self.words)}\n# {self.call}\n"
+
+    def has_finished(self) -> bool:
+        """A launcher's own status cannot be trusted."""
+        return finished_marker(self.log).exists() and self.output.exists()
+
+    def described_by(self, digest: Callable[[Path], str]) -> list[Any]:
+        """Its arguments, with a digest of each input in place of its name."""
+
+        def described(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [described(item) for item in value]
+            named = isinstance(value, Path | Source) and os.path.exists(_behind(value))
+            return digest(Path(_behind(value))) if named else value
+
+        settings = [digest(path) for path in self.inputs if path.name in SETTING_FILES]
+        return [
+            settings,
+            *((name, described(value)) for name, value in sorted(self.arguments.items()) if value is not None),
+        ]
 
     def write_call(self) -> Path:
         path = self.beside_log(".json")

@@ -36,6 +36,9 @@ class RecipeOptions(FoldingOptions, LaunchOptions, CorpusOptions):
     targets: str | None = option(None, "For tracking: a matrix archive, or a folder of .ema files outside the corpus.")
     device: str = option("cpu", DEVICE_HELP)
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.task == "tracking" else {"targets": "--task tracking"}
+
     def percentages(self) -> list[float]:
         words = (self.fractions or "100").replace(",", " ").split()
         try:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from gslpy.compute.devices import check_device
 from gslpy.errors import InputError
+from gslpy.io.folders import EXPERIMENT_FOLDERS
 from gslpy.jobs.options import RecipeOptions
 from gslpy.locks import try_lock
 from gslpy.options import flag, updated
 
-LOCK = ".gslpy.lock"  # marks an experiment folder, and keeps two runs out of it
-_OWN_FOLDERS = ("data", "features", "manifests", "align")
+_RESULTS = ("RESULTS.md", "report.html", "results.json", "final.npz")
 
 
 class RecipeRun(NamedTuple):
@@ -36,7 +36,7 @@ class RecipeRun(NamedTuple):
 def _check_folder(options: RecipeOptions) -> None:
     """The recipe replaces what is in its own subfolders, so they must not be anybody else's."""
     exp = Path(options.exp)
-    own = [exp / name for name in _OWN_FOLDERS]
+    own = [exp / name for name in (*EXPERIMENT_FOLDERS, *_RESULTS)]
     if not (exp / "log" / "manifests.log").exists() and (taken := [folder for folder in own if folder.exists()]):
         raise InputError(f"{taken[0]} was not made by this recipe; choose an empty folder for --exp")
     corpus = Path(options.corpus).resolve() if options.corpus else None

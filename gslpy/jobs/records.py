@@ -1,5 +1,6 @@
 """The record that a finished job leaves. It is redone if its inputs, options, version or outputs differ from that."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable
@@ -11,7 +12,7 @@ from gslpy.errors import InputError
 from gslpy.io.streams import write_text
 from gslpy.jobs.calls import VERSIONS
 from gslpy.jobs.data_dirs import TABLE_STEPS
-from gslpy.jobs.fingerprints import fingerprint
+from gslpy.jobs.fingerprints import content_digest, file_state, fingerprint, named_files
 from gslpy.jobs.job import Job
 from gslpy.jobs.recipe import RecipeRun
 
@@ -26,6 +27,9 @@ class Record(NamedTuple):
     outputs: dict[str, str] = {}  # noqa: RUF012
     stage: int = 0  # of the recipe, if one ran it, and the options in force there
     settings: dict[str, Any] = {}  # noqa: RUF012
+    essence: str = ""  # for a model: a digest of all that it was made from, and one of itself
+    model: str = ""
+    archive: str = ""  # the state of the archive that it wrote beside its script file, if any
 
     @classmethod
     def begun(cls, job: Job, look: Callable[[Path], str], run: RecipeRun | None) -> "Record":
@@ -45,15 +49,42 @@ class Record(NamedTuple):
     def _with_outputs(self, job: Job) -> "Record":
         return self._replace(outputs={str(path): fingerprint(path) for path in job.outputs})
 
+    def with_essence(self, job: Job, digest: Callable[[Path], str]) -> "Record":
+        """A model is costly, so what it was made from is also recorded by content, which survives a move."""
+        if job.output.suffix != ".npz" or job.has_pipe or job.reads:
+            return self
+        described = json.dumps([self.function, self.version, job.described_by(digest)], default=str)
+        return self._replace(essence=hashlib.sha256(described.encode()).hexdigest())
+
+    @classmethod
+    def made_archive(cls, job: Job) -> bool:
+        return cls.read(job.beside_log(_SUFFIX)).archive == file_state(job.output.with_suffix(".ark"))
+
     def finish(self, job: Job) -> None:
-        write_text(job.beside_log(_SUFFIX), json.dumps(self._with_outputs(job)._asdict(), indent=1) + "\n")
+        record = self._with_outputs(job)._replace(model=content_digest(job.output) if self.essence else "")
+        archive = job.output.with_suffix(".ark")
+        if (
+            job.output.suffix == ".scp"
+            and job.function != "subset_table"
+            and os.path.abspath(archive) in named_files(job.output)
+        ):
+            record = record._replace(archive=file_state(archive))
+        write_text(job.beside_log(_SUFFIX), json.dumps(record._asdict(), indent=1) + "\n")
 
     def is_done(self, job: Job) -> bool:
         last = Record.read(job.beside_log(_SUFFIX))
         if job.has_pipe or last[:4] != self[:4] or last.outputs != self._with_outputs(job).outputs:
             return False
         if self.settings and (last.stage, last.settings) != (self.stage, self.settings):
-            self.finish(job)  # the recipe's options have changed, but not in a way that concerns this job
+            self._replace(essence=last.essence).finish(job)  # the recipe's options have changed, but not for this job
+        return True
+
+    def has_same_model(self, job: Job) -> bool:
+        """Whether the model that is there was made from the same content. If so, it counts as this job's."""
+        last = Record.read(job.beside_log(_SUFFIX))
+        if not self.essence or (last.essence, last.model) != (self.essence, content_digest(job.output)):
+            return False
+        self.finish(job)
         return True
 
 

@@ -1,12 +1,13 @@
 """Running a step's jobs: those that are not done, split by speaker, here or through a launcher."""
 
 import glob
+import itertools
 import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -15,8 +16,9 @@ from gslpy.compute.threads import thread_count
 from gslpy.errors import InputError, JobError
 from gslpy.io.tables import combine_tables
 from gslpy.io.text import read_utt2spk
+from gslpy.io.writer import is_own_pair
 from gslpy.jobs.calls import finished_marker
-from gslpy.jobs.fingerprints import fingerprint
+from gslpy.jobs.fingerprints import content_digest, fingerprint
 from gslpy.jobs.job import Job
 from gslpy.jobs.launchers import Launcher, choose_launcher
 from gslpy.jobs.options import LaunchOptions
@@ -26,9 +28,37 @@ from gslpy.jobs.workers import Workers
 from gslpy.progress import progress
 
 _QUEUED = 64  # jobs handed to a cluster at once, unless --nj asks for more
-_LONG = 20  # seconds, after which a job's log lines are shown as well
+_LONG = 4  # seconds, after which a job's log lines are shown as well
 
 log = logging.getLogger(__name__)
+
+
+def _remove_results(job: Job) -> None:
+    """An earlier run's script file, and its archive if it had one of its own."""
+    archive = job.output.with_suffix(".ark")
+    if archive.exists() and (Record.made_archive(job) or is_own_pair(str(job.output), str(archive))):
+        archive.unlink()
+    job.output.unlink(missing_ok=True)
+
+
+def _remove_shards(job: Job, kept: int) -> None:
+    """Those of an earlier run with more jobs."""
+    for number in itertools.count(kept + 1):
+        shard = job.shard(number, number)
+        if not shard.beside_log(".done").exists():
+            return
+        _remove_results(shard)
+        shard.beside_log(".done").unlink()
+
+
+def _check_output(job: Job) -> None:
+    if job.data_dir:
+        job.data_dir.check(job.inputs)
+    if job.output.resolve() in {path.resolve() for path in job.inputs}:
+        raise InputError(f"{job.output}: the output would replace one of the inputs; choose another name")
+    made_here = job.log.exists() or job.beside_log(".done").exists() or RecipeRun.current()
+    if job.implied and job.output.exists() and not made_here:
+        raise InputError(f"{job.output} would be replaced, but no step made it; choose another folder")
 
 
 class _Part(NamedTuple):
@@ -43,6 +73,8 @@ class _Part(NamedTuple):
         leftovers = self.job.output.parent.glob(f".{glob.escape(self.job.output.stem)}.???.*.part")
         for leftover in (finished_marker(self.job.log), *leftovers):
             leftover.unlink(missing_ok=True)
+        if self.job.output.suffix == ".scp" and not self.job.output.exists():
+            _remove_results(self.job)
         self.job.log.write_text(self.job.header, errors="backslashreplace")
 
     def finish(self) -> None:
@@ -50,7 +82,7 @@ class _Part(NamedTuple):
         if self.whole.data_dir:
             self.whole.data_dir.script.unlink(missing_ok=True)
         if self.job is not self.whole:
-            self.whole.output.unlink(missing_ok=True)
+            _remove_results(self.whole)
         self.record.finish(self.job)
 
 
@@ -92,7 +124,7 @@ def _launch(part: _Part, launcher: Launcher, threads: int) -> str | None:
     job = part.job
     part.begin()
     launcher(job, threads)
-    if finished_marker(job.log).exists() and job.output.exists():
+    if job.has_finished():
         part.finish()
         return None
     lines = job.log.read_text(errors="replace").splitlines() if job.log.is_file() else []
@@ -102,20 +134,22 @@ def _launch(part: _Part, launcher: Launcher, threads: int) -> str | None:
 
 def _run_parts(parts: list[_Part], launcher: Launcher | None, options: LaunchOptions) -> None:
     label = parts[0].job.step
-    cluster = launcher is not None and "run.pl" not in options.cmd
+    cluster = launcher is not None and launcher.cluster
     room = max(1, thread_count() // max(part.job.threads for part in parts))
     count = min(len(parts), max(_QUEUED, options.nj) if cluster else min(options.nj, room))
     if parts[0].job.light or (count == 1 and launcher is None):
-        for part in progress(parts, len(parts), label, eager=True):
+        for part in progress(parts, len(parts), label, jobs=True):
             _run_here(part, len(parts) == 1)
         return
-    threads = 0 if cluster else max(1, thread_count() // count)
-    with closing(Workers()) as workers, ThreadPoolExecutor(count) as pool:
+    threads = max(1, thread_count() // count)
+    starter = launcher or Workers()
+    with ThreadPoolExecutor(count) as pool:
         try:
-            outcomes = pool.map(lambda part: _launch(part, launcher or workers, threads), parts)
-            failures = [failure for failure in progress(outcomes, len(parts), label, eager=True) if failure]
-        finally:
-            pool.shutdown(cancel_futures=True)
+            outcomes = pool.map(lambda part: _launch(part, starter, threads), parts)
+            failures = [failure for failure in progress(outcomes, len(parts), label, jobs=True) if failure]
+        finally:  # after Ctrl-C too
+            pool.shutdown(wait=False, cancel_futures=True)
+            starter.close()
     if failures:
         raise JobError(f"{len(failures)} of {len(parts)} job(s) failed; a rerun redoes only those. {failures[0]}")
 
@@ -159,11 +193,12 @@ def run_jobs(jobs: Sequence[Job], options: LaunchOptions) -> None:
     if run:
         Ledger(Path(run.options.exp)).require_current((path for job in jobs for path in job.inputs), run)
     for job in jobs:
-        if job.data_dir:
-            job.data_dir.check(job.inputs)
+        _check_output(job)
     look = cache(fingerprint)
     records = [Record.begun(job, look, run) for job in jobs]
-    undone = [(job, record) for job, record in zip(jobs, records) if not record.is_done(job)]
+    digest = cache(content_digest)
+    undone = [(job, record.with_essence(job, digest)) for job, record in zip(jobs, records) if not record.is_done(job)]
+    undone = [(job, record) for job, record in undone if not record.has_same_model(job)]
     splits = [_shards(job, -(-options.nj // len(jobs))) for job, _ in undone]
     parts = [
         _Part(shard, record._replace(arguments=shard.call.arguments), job)
@@ -178,6 +213,8 @@ def run_jobs(jobs: Sequence[Job], options: LaunchOptions) -> None:
         if len(shards) > 1:
             combine_tables([shard.output for shard in shards], out=job.output)
             record.finish(job)
+        if job.speakers:
+            _remove_shards(job, len(shards) if len(shards) > 1 else 0)
     for job in jobs:
         if job.data_dir:
             job.data_dir.write(job.output)

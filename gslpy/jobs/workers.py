@@ -3,15 +3,13 @@
 import json
 import os
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from gslpy.jobs.calls import perform_file
+from gslpy.jobs.calls import RUN_JOB, perform_file
 from gslpy.jobs.job import Job
-
-RUN_JOB = [sys.executable, "-P", "-m", "gslpy", "run-job"]
+from gslpy.jobs.launchers import Launcher
 
 
 def serve() -> None:
@@ -27,10 +25,11 @@ def serve() -> None:
             answers.write(b"\n")
 
 
-class Workers:
-    """A launcher that keeps a worker for each thread that calls it, and replaces one that has died."""
+class Workers(Launcher):
+    """Keeps a worker for each thread that calls it, and replaces one that has died."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._own = threading.local()
         self._started: list[subprocess.Popen[bytes]] = []
 
@@ -50,5 +49,8 @@ class Workers:
             worker.wait()
 
     def close(self) -> None:
+        super().close()
         for worker in self._started:
-            worker.communicate()
+            worker.terminate()
+        for worker in self._started:
+            worker.wait()

@@ -12,9 +12,10 @@ from gslpy.arrays import TableSource
 from gslpy.compute.threads import serial_blas
 from gslpy.errors import InputError
 from gslpy.io.labels import read_transcripts
-from gslpy.io.options import LABEL_FORMS, FoldingOptions, FramingOptions, ReadingOptions
+from gslpy.io.options import LABEL_FORMS, TIMED_FORMS, FoldingOptions, FramingOptions, ReadingOptions
 from gslpy.io.outputs import deliver, deliver_segments
 from gslpy.io.phones import PhoneSet
+from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Keys, Out, Speakers, chosen_keys, open_speakers
 from gslpy.io.units import Units, with_frame_shift
 from gslpy.options import check_choice, refuse_unknown, updated
@@ -40,6 +41,7 @@ def _timed(units: Units, features: TableSource, frame_shift: float | None) -> Un
     return replace(units, frame_shift=with_frame_shift(FramingOptions(frame_shift=frame_shift), features).shift)
 
 
+@keeps_inputs
 def decode_phones(
     posteriors: TableSource,
     features: TableSource | None = None,
@@ -58,14 +60,20 @@ def decode_phones(
     refuse_unknown(options, ReadingOptions, DecodingOptions)
     check_choice("output_type", output_type, DECODED_FORMS)
     model = open_model(model).under(options)
-    inputs = Inputs.open(posteriors, features, utt2spk, updated(ReadingOptions(), options), priors, model, shard)
+    reading = updated(ReadingOptions(), options)
+    inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
+    if output_type in TIMED_FORMS:
+        inputs.check_times(reading)
     keys = inputs.keys(model.options)
     said = None
     if transcripts is not None:
         said = read_transcripts(transcripts, keys, PhoneSet(inputs.units.names or inputs.units.by_phone().names))
-    return deliver_segments(out, decode_table(inputs, model, said, device), keys, output_type, inputs.units)
+    return deliver_segments(
+        out, decode_table(inputs, model, said, device), keys, output_type, inputs.units, shard is None
+    )
 
 
+@keeps_inputs
 def train_gmm(
     features: TableSource,
     labels: TableSource,
@@ -85,6 +93,7 @@ def train_gmm(
         raise InputError("train-gmm needs --dev, to choose the acoustic scale and the insertion penalty")
     speakers = open_speakers(utt2spk)
     train, known = read_examples(features, labels, speakers, reading, units, utterances)
+    reading = replace(reading, feature_kind=train.frames.kind)
     held_out, dev_known = read_examples(*dev, dev_utt2spk or speakers, reading, units)
     folding = units.folding(updated(FoldingOptions(), options))
     model = train_recognizer(train.frames, known, held_out.frames, dev_known, folding, updated(GmmOptions(), options))
@@ -93,12 +102,14 @@ def train_gmm(
     return model
 
 
+@keeps_inputs
 def decode_gmm(
     model: Recognizer | str | Path,
     features: TableSource,
     utt2spk: Speakers = None,
     *,
     adapt: bool | None = None,
+    check_band: bool = True,
     phones: str | Path | None = None,
     frame_shift: float | None = None,
     output_type: str = "phones",
@@ -114,11 +125,12 @@ def decode_gmm(
     units = Units.named(phones) if phones else Units(columns=count)
     if units.columns != count:
         raise InputError(f"--phones has {units.columns} phones, but the model is for {count}")
-    frames = Frames.open(features, utt2spk, shard)
+    frames = recognizer.heard.frames(features, utt2spk, shard, check_band)
     units = _timed(units, features, frame_shift)
-    return deliver_segments(out, recognizer.recognize(frames), list(frames), output_type, units)
+    return deliver_segments(out, recognizer.recognize(frames), list(frames), output_type, units, shard is None)
 
 
+@keeps_inputs
 def align_phones(
     features: TableSource,
     transcripts: Transcripts,
@@ -142,6 +154,7 @@ def align_phones(
     return deliver_segments(out, aligned.items(), list(frames), output_type, units)
 
 
+@keeps_inputs
 def train_landmarks(
     features: TableSource,
     labels: TableSource,
@@ -159,6 +172,7 @@ def train_landmarks(
     units = _named_units(reading.phones)
     speakers = open_speakers(utt2spk)
     train, _ = read_examples(features, labels, speakers, reading, units, utterances)
+    reading = replace(reading, feature_kind=train.frames.kind)
     held_out = read_examples(*dev, dev_utt2spk or speakers, reading, units)[0] if dev else None
     with serial_blas():
         model = Detectors.train(train, held_out, units.names, updated(LandmarkOptions(), options))
@@ -167,15 +181,17 @@ def train_landmarks(
     return model
 
 
+@keeps_inputs
 def detect_landmarks(
     model: Detectors | str | Path,
     features: TableSource,
     utt2spk: Speakers = None,
     *,
+    check_band: bool = True,
     out: Out = None,
     shard: str | None = None,
 ) -> dict[str, Any]:
     """Each detector's real output at each frame."""
     detectors = model if isinstance(model, Detectors) else Detectors.load(model)
-    frames = Frames.open(features, utt2spk, shard)
+    frames = detectors.heard.frames(features, utt2spk, shard, check_band)
     return deliver(out, detectors.forward(frames), list(frames))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gslpy.acoustic.frames import Frames
+from gslpy.acoustic.frames import Frames, Heard
 from gslpy.acoustic.gaussians import Mixtures
 from gslpy.acoustic.mfcc import CEPSTRA, deltas
 from gslpy.arrays import Array
@@ -41,7 +41,7 @@ _ADAPTATION_COUNT = 20.0  # frames that a speaker must show to move a mean halfw
 log = logging.getLogger(__name__)
 
 
-def observations(features: Array, feature_kind: str) -> Array:
+def observations(features: Array, feature_kind: str | None) -> Array:
     """The features and their slopes. MFCCs have those already, and get second derivatives."""
     slopes = deltas(features[:, CEPSTRA:] if feature_kind == "mfcc" else features)
     return np.hstack([features, 3 * slopes])  # the factor brings the slopes' variance near 1
@@ -52,7 +52,7 @@ class Recognizer:
     model: GmmHmm
     bigram: Array
     inputs: int
-    feature_kind: str
+    heard: Heard
     decoding: DecodingOptions = field(default_factory=lambda: DecodingOptions(acoustic_scale=0.2))
     adapt: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)  # the dev error at each size, for the report
@@ -66,7 +66,7 @@ class Recognizer:
         return int((self.model.mixtures.weights > 0).sum())
 
     def scores(self, features: Array) -> Array:
-        return self.model.mixtures.log_likelihoods(observations(features, self.feature_kind))
+        return self.model.mixtures.log_likelihoods(observations(features, self.heard.feature_kind))
 
     def decode_scores(self, scores: Array) -> Segments:
         return decode(self.loop, self.decoding.acoustic_scale * scores, self.decoding.insertion_penalty)
@@ -74,7 +74,7 @@ class Recognizer:
     def adapted(self, frames: Frames, keys: list[str]) -> "Recognizer":
         """MAP adaptation of the means to one speaker, on this model's own transcripts."""
         decoded = parallel_map(lambda key: self.decode_scores(self.scores(frames[key])), keys)
-        counts = expect(self.model, _buffers(frames, self.feature_kind, dict(zip(keys, decoded)))())
+        counts = expect(self.model, _buffers(frames, dict(zip(keys, decoded)))())
         pull = Criterion("map", _ADAPTATION_COUNT, self.model.mixtures)
         return replace(self, model=maximize(self.model, counts, pull, means_only=True))
 
@@ -93,7 +93,7 @@ class Recognizer:
     def save(self, path: str | Path) -> None:
         settings = {
             "inputs": self.inputs,
-            "feature_kind": self.feature_kind,
+            "heard": self.heard._asdict(),
             "decoding": asdict(self.decoding),
             "adapt": self.adapt,
             "history": self.history,
@@ -107,16 +107,15 @@ class Recognizer:
         with read_model(path, _KIND) as (settings, arrays):
             stay, bigram = arrays.pop("stay"), arrays.pop("bigram")
             settings["decoding"] = DecodingOptions(**settings["decoding"])
+            settings["heard"] = Heard(**settings["heard"])
             return cls(GmmHmm(Mixtures(**arrays), stay), bigram, **settings)
 
 
-def _buffers(
-    frames: Frames, feature_kind: str, segments: Mapping[str, Segments]
-) -> Callable[[], Iterable[list[Tokens]]]:
+def _buffers(frames: Frames, segments: Mapping[str, Segments]) -> Callable[[], Iterable[list[Tokens]]]:
     """A function that goes through the data once. Data that fit one buffer are gathered only once."""
 
     def gather(keys: list[str]) -> list[Tokens]:
-        return gather_tokens((observations(frames[key], feature_kind), segments[key]) for key in keys)
+        return gather_tokens((observations(frames[key], frames.kind), segments[key]) for key in keys)
 
     groups = frames.buffers(sorted(segments), _BUFFER_FRAMES)
     resident = [gather(groups[0])] if len(groups) == 1 else None
@@ -141,7 +140,7 @@ def _flat_start(frames: Frames, segments: Mapping[str, Segments], phones: int) -
     check_loop(phones)
     counts = count_phones((part.phones[part.phones >= 0] for part in segments.values()), [], phones)
     columns = observations(np.zeros((1, frames.columns)), frames.kind).shape[1]
-    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns, frames.kind)
+    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns, Heard.of(frames))
 
 
 def grow(
@@ -149,7 +148,7 @@ def grow(
 ) -> Iterator[tuple[Recognizer, float]]:
     """The recogniser at each mixture size, with its description length in nats."""
     recognizer = _flat_start(frames, segments, phones)
-    data = _buffers(frames, frames.kind, segments)
+    data = _buffers(frames, segments)
     with serial_blas():
         model, counts = _iterate(recognizer.model, data, Criterion(), options.iterations)
         if not (total := counts.moments[..., -1].sum()):
@@ -191,7 +190,7 @@ def align_from_scratch(
     sizes = [1] * 10 + [2] * 3 + [4] * 3
     with serial_blas():
         for size in progress(sizes, len(sizes), "aligning"):
-            data = _buffers(frames, frames.kind, segments)
+            data = _buffers(frames, segments)
             model, counts = _iterate(recognizer.model, data, Criterion(), 2)
             if size > model.mixtures.weights.shape[1]:
                 model, _ = _iterate(split(model, counts, size), data, Criterion(), 3)

@@ -1,6 +1,8 @@
 """Phones from a first pass's posteriors: smoothed over the graph, then decoded or aligned."""
 
+import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from gslpy.smoothing.calibrate import DecoderScores
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.spans import Inputs, Span
+
+log = logging.getLogger(__name__)
 
 
 def decode_table(
@@ -24,9 +28,10 @@ def decode_table(
         raise InputError("the model holds no phone bigram; make one with `gslpy tune --objective per --units phones`")
     loop = counts.loop(inputs.units.hmm_states)
     options = model.options.without_time()
+    log.info("%s with %s", "decoding" if transcripts is None else "aligning", replace(model, options=options).flags())
 
     def recognise(span: Span) -> list[tuple[str, Segments]]:
-        scores = DecoderScores(span.posteriors, Smoother(span, counts, device)(options), counts.priors())
+        scores = DecoderScores(span.posteriors, Smoother(span, device)(options, counts), counts.priors())
         results = []
         for key, rows in span.split(scores(model.decoding)):
             with located(inputs.posteriors.name, key):

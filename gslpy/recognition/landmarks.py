@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gslpy.acoustic.frames import Examples, Frames
+from gslpy.acoustic.frames import Examples, Frames, Heard
 from gslpy.acoustic.kernel_machine import KernelMachine, fit_svm, nystroem_basis
 from gslpy.acoustic.mfcc import CEPSTRA
 from gslpy.arrays import Array, splice
@@ -30,7 +30,7 @@ MANNERS = {  # each class's phones, and the features that are on
     "nasal": ("m n ng nx", "sonorant consonantal"),
     "fricative": ("dh f s sh th v z zh hh hv", "continuant consonantal"),
     "stop": ("b d g p t k q dx ch jh cl vcl bcl dcl gcl pcl tcl kcl", "consonantal"),
-    "silence": ("sil epi", "silence"),
+    "silence": ("sil epi spn", "silence"),
 }
 _KIND = "landmark"
 _MOST_POSITIVES = 3000
@@ -108,6 +108,7 @@ def balanced_sets(
 class Detectors(NamedTuple):
     kind: str
     machine: KernelMachine  # one output for each of `detector_rules(kind)`
+    heard: Heard
 
     @classmethod
     def train(
@@ -141,7 +142,7 @@ class Detectors(NamedTuple):
             ]
             best = fits[int(np.argmin(costs))]
             weights[:, column], bias[column] = best[0][:, 0], best[1][0]
-        return cls(options.detectors, basis.then(weights, bias))
+        return cls(options.detectors, basis.then(weights, bias), Heard.of(train.frames))
 
     @property
     def inputs(self) -> int:
@@ -169,9 +170,9 @@ class Detectors(NamedTuple):
         return tallies
 
     def save(self, path: str | Path) -> None:
-        write_model(path, _KIND, {"detectors": self.kind}, self.machine._asdict())
+        write_model(path, _KIND, {"detectors": self.kind, "heard": self.heard._asdict()}, self.machine._asdict())
 
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
         with read_model(path, _KIND) as (settings, arrays):
-            return cls(settings["detectors"], KernelMachine(**arrays))
+            return cls(settings["detectors"], KernelMachine(**arrays), Heard(**settings.get("heard", {})))

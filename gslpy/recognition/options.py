@@ -18,6 +18,9 @@ class GmmOptions(Options):
     iterations: int = option(6, "Baum-Welch iterations at each size.", low=1, high=1000)
     select: str = option("dev", "Choose the size by dev error or by description length.", choices=("dev", "risk"))
 
+    def idle(self) -> dict[str, str]:
+        return {"regularizer": "--criterion map or maxent"} if self.criterion == "ml" else {}
+
 
 @dataclass(frozen=True)
 class LandmarkOptions(Options):

@@ -13,9 +13,12 @@ from gslpy.acoustic.api import run_first_pass
 from gslpy.acoustic.options import FeatureOptions
 from gslpy.errors import InputError
 from gslpy.io.archive import Archive
+from gslpy.io.folders import OutputFolder, in_experiment
+from gslpy.io.label_files import is_format1_output, textgrid_folder, textgrid_name
 from gslpy.io.model_file import read_model, write_model
 from gslpy.io.outputs import deliver_best
 from gslpy.io.phones import PhoneSet
+from gslpy.io.protection import keeps_inputs
 from gslpy.io.sources import read_utterances
 from gslpy.io.units import Units
 from gslpy.io.writer import write_archive
@@ -23,6 +26,7 @@ from gslpy.smoothing.api import smooth_posteriors
 
 _KIND = "system"
 FINAL = "final.npz"
+_WRITTEN = ("posteriors.scp", "phones.txt", "phones.ctm")
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +51,25 @@ class System(NamedTuple):
             return cls(**settings)
 
 
+def _output_folder(out: Path, keys: list[str]) -> OutputFolder:
+    """Checked before any work. Labels that are there must be gslpy's, or the new ones would be taken for them."""
+    folder = OutputFolder(
+        out, lambda path: (out / "posteriors.scp").is_file() and is_format1_output(out / "phones.ctm")
+    )
+    folder.check([*_WRITTEN, "ali.ark", "phones.text"])
+    textgrid_folder(out / "textgrids").check([textgrid_name(key) for key in keys])
+    return folder
+
+
+@keeps_inputs
 def apply_experiment(
-    exp: str | Path, audio: str | Path, out: str | Path, *, channel: int | None = None, device: str = "cpu"
+    exp: str | Path,
+    audio: str | Path,
+    out: str | Path,
+    *,
+    channel: int | None = None,
+    check_band: bool = True,
+    device: str = "cpu",
 ) -> None:
     """Write `posteriors.ark` and `.scp`, `phones.txt`, `phones.ctm` and `textgrids/` for `audio` in `out`."""
     from gslpy.acoustic.features import extract_features
@@ -57,10 +78,11 @@ def apply_experiment(
     out = Path(out)
     if not final.is_file():
         raise InputError(f"{final}: no such file; run the recipe's frames task to its last stage first")
-    if out.resolve() == Path(audio).resolve():
+    if out.resolve() == Path(audio).resolve() or in_experiment(out):
         raise InputError(f"{out}: the output would overwrite the input's labels; choose another folder")
     utterances = read_utterances(Path(audio))
     utt2spk = {u.id: u.speaker for u in utterances}
+    folder = _output_folder(out, list(utt2spk))
     with tempfile.TemporaryDirectory(prefix="gslpy-") as name:
         scratch = Path(name)
         system = System.unpack(final, scratch)
@@ -71,18 +93,17 @@ def apply_experiment(
         options = replace(FeatureOptions(**system.features), channel=channel)
         phones = PhoneSet(system.phones)
         phones.write(scratch / "phones.txt")
-        write_archive(scratch / "features", extract_features(utterances, options, device))
-        run_first_pass(scratch / "first_pass", scratch / "features", utt2spk, out=scratch / "posteriors", device=device)
-        smooth_posteriors(
-            scratch / "posteriors",
-            scratch / "features",
-            utt2spk,
-            model=scratch / "smoothing" if (scratch / "smoothing").exists() else None,
-            phones=scratch / "phones.txt",
-            out=out / "posteriors.scp",
-            device=device,
-        )
-    phones.write(out / "phones.txt")
-    smoothed = Archive(out / "posteriors.scp")
-    for form, name in (("ctm", "phones.ctm"), ("textgrid", "textgrids")):
-        deliver_best(out / name, smoothed.items(), list(smoothed), form, Units(columns=len(phones), names=phones.names))
+        features, posteriors = scratch / "features", scratch / "posteriors"
+        write_archive(features, extract_features(utterances, options, device))
+        run_first_pass(scratch / "first_pass", features, utt2spk, check_band=check_band, out=posteriors, device=device)
+        smoothing = scratch / "smoothing" if (scratch / "smoothing").exists() else None
+        with folder.writing(_WRITTEN):
+            script = out / "posteriors.scp"
+            smooth_posteriors(
+                posteriors, features, utt2spk, model=smoothing, phones=scratch / "phones.txt", out=script, device=device
+            )
+            phones.write(out / "phones.txt")
+            smoothed = Archive(script)
+            units = Units(columns=len(phones), names=phones.names)
+            for form, name in (("ctm", "phones.ctm"), ("textgrid", "textgrids")):
+                deliver_best(out / name, smoothed.items(), list(smoothed), form, units)

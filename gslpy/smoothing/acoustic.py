@@ -3,32 +3,50 @@
 The last stage, calibrate, depends on who reads the result, so `pipeline` does it.
 """
 
-from gslpy.arrays import Array, safe_log
+from dataclasses import replace
+
+from gslpy.arrays import Array, safe_log, softmax
 from gslpy.graph.cosine_search import CosineIndex
 from gslpy.sequence.phone_loop import PhoneCounts
-from gslpy.smoothing.embed import SpanEmbedding
+from gslpy.smoothing.embed import SpanEmbedding, telling_columns
 from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.options import AcousticOptions
 from gslpy.smoothing.search import acoustic_graph
 from gslpy.smoothing.spans import Span
-from gslpy.smoothing.strength import doubt_of, with_open_weights
+from gslpy.smoothing.strength import Runs, doubt_of, sharpness_of, with_open_weights
 from gslpy.smoothing.time_model import TimeModel
 from gslpy.smoothing.vote import first_votes, vote, voters
+
+
+def _raised(posteriors: Array, power: float) -> Array:
+    return posteriors if power == 1 else softmax(power * safe_log(posteriors))
+
+
+def _prepared(span: Span, sharpness: float) -> Span:
+    """The span as the stages expect one: posteriors that are not flat, and features that follow the sounds."""
+    return span._replace(posteriors=_raised(span.posteriors, sharpness), features=telling_columns(span))
 
 
 class AcousticSmoother:
     """Smooths one span. A stage is run again only if its own options, or an earlier stage's, have changed."""
 
-    def __init__(self, span: Span, counts: PhoneCounts | None = None, device: str = "cpu"):
+    def __init__(self, span: Span, device: str = "cpu"):
         self._span = span
-        self._counts = counts
         self._device = device
         self._once = Memo()
+        self._runs = Runs.of(span)
 
-    def __call__(self, options: AcousticOptions) -> Array:
-        span = self._span
+    def resolve(self, options: AcousticOptions) -> AcousticOptions:
+        """`options` with all that was left open set from the span."""
+        sharpness = options.sharpness or self._once(sharpness_of, self._span, self._runs)
+        span = self._once(_prepared, self._span, sharpness)
+        doubt = self._once(doubt_of, span, self._runs)
+        return with_open_weights(replace(options, sharpness=sharpness), span, self._runs, doubt)
+
+    def __call__(self, options: AcousticOptions, counts: PhoneCounts | None = None) -> Array:
         once = self._once
-        options = with_open_weights(options, span, once(doubt_of, span))
+        options = self.resolve(options)
+        span = once(_prepared, self._span, options.sharpness)
         acoustic = None
         if options.graph_weight:
             # Embed.
@@ -40,8 +58,9 @@ class AcousticSmoother:
         # Vote.
         votes = once(first_votes, span, options.temperature)
         graph = once(voters, span, acoustic, options.graph_weight, options.time_weight)
-        voted = once(vote, span, votes, graph, options.method, options.sweeps, self._device)
-        if not options.hmm_scale:
-            return voted
+        smoothed = once(vote, span, votes, graph, options.method, options.sweeps, self._device)
         # Model time.
-        return once(TimeModel, span, self._counts).apply(voted, once(safe_log, voted), options)
+        if options.hmm_scale:
+            time_model = once(TimeModel, span, counts if options.hmm_counts == "labels" else None)
+            smoothed = time_model.apply(smoothed, once(safe_log, smoothed), options)
+        return self._span.posteriors if smoothed is span.posteriors else _raised(smoothed, 1 / (options.sharpness or 1))

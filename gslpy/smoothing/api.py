@@ -3,18 +3,23 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gslpy.arrays import TableSource
+from gslpy.errors import InputError
 from gslpy.io.label_reader import LabelReader
-from gslpy.io.options import INPUT_TYPES, LABEL_FORMS, ReadingOptions
+from gslpy.io.options import INPUT_TYPES, LABEL_FORMS, TIMED_FORMS, ReadingOptions
 from gslpy.io.outputs import deliver, deliver_best
-from gslpy.io.tables import Out, Speakers
-from gslpy.options import check_choice, refuse_unknown, updated
+from gslpy.io.protection import keeps_inputs
+from gslpy.io.tables import Out, Speakers, allow_in_place
+from gslpy.options import check_choice, refuse_idle, refuse_unknown, updated
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import METHODS, OUTPUT_TYPES
 from gslpy.smoothing.pipeline import smooth_table
 from gslpy.smoothing.spans import Inputs
 
 
+@keeps_inputs
 def smooth_posteriors(
     posteriors: TableSource,
     features: TableSource | None = None,
@@ -40,10 +45,19 @@ def smooth_posteriors(
     reading = updated(ReadingOptions(), options)
     model = open_model(model).under(options)
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
+    idle = model.options.idle_given(features is not None, output_type == "loglikes", model.counts is not None)
+    refuse_idle(idle, options, type(model.options))
+    if seed_labels is not None and model.options.method == "none":
+        raise InputError("--seed-labels would do nothing here: the method is none")
+    if output_type in TIMED_FORMS:
+        inputs.check_times(reading)
+    allow_in_place(inputs.posteriors.table, out)
     if seed_labels is not None:
-        reader = LabelReader(reading, inputs.units, inputs.framing)
+        reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
         inputs.seeds = reader.read(seed_labels, inputs.posteriors.rows, partial=True)
     smoothed = smooth_table(inputs, model, output_type if output_type in INPUT_TYPES else "probs", device)
     if output_type in LABEL_FORMS:
-        return deliver_best(out, smoothed, inputs.keys(model.options), output_type, inputs.units)
+        return deliver_best(out, smoothed, inputs.keys(model.options), output_type, inputs.units, shard is None)
+    if output_type == "post" and inputs.posteriors.first_index:  # phone ids go out as they came in
+        smoothed = ((key, np.pad(matrix, ((0, 0), (1, 0)))) for key, matrix in smoothed)
     return deliver(out, smoothed, inputs.keys(model.options), sparse=output_type == "post")

@@ -11,7 +11,7 @@ def lost_scale(before: Array, after: Array) -> float:
 
     Averaging flattens them, which a decoder would feel as a lower acoustic scale.
     """
-    if before is after or before.shape[1] < 2:
+    if before is after or before.shape[1] < 2 or not len(before):
         return 1.0
     rows = slice(None, None, -(-len(before) // 4096))
     rivals = min(5, before.shape[1])
@@ -37,6 +37,8 @@ class DecoderScores:
 
 def restore_confidence(before: Array, after: Array) -> Array:
     """Flatten `after` until it is on average no surer than the first pass was. An HMM overstates its case."""
+    if not len(before):
+        return after
     rows = slice(None, None, -(-len(before) // 1024))
     target = before[rows].max(axis=1).mean()
     if after[rows].max(axis=1).mean() <= target:

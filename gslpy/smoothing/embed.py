@@ -11,9 +11,30 @@ from gslpy.smoothing.spans import Span
 
 CONTEXTUAL = 128  # features wider than this come from a network, and have seen their context already
 _CONTEXT = 0.04  # seconds on either side
+_SOUND = 0.15  # seconds, after which a frame is of another sound
+_CHANGING = 0.25  # the share of a column's variance that must show within that time
+_SAMPLE = 2048
 _WHITENING = 0.4
 _POSTERIOR_TAPS = np.array([-3, 0, 3])
 _POSTERIOR_DIMENSIONS = 32
+
+
+def telling_columns(span: Span) -> Array | None:
+    """The features, less any that hardly change within an utterance, such as an appended i-vector.
+
+    Those would make a frame's neighbours the frames of its own utterance, whatever their sound.
+    """
+    if span.features is None:
+        return None
+    numbers = span.utterance_numbers()
+    lag = max(span.units.frames_in(_SOUND), 1)
+    rows = np.flatnonzero(numbers[lag:] == numbers[:-lag])
+    if len(rows) < lag:
+        return span.features
+    rows = rows[:: -(-len(rows) // _SAMPLE)]
+    now = span.features[rows].astype(np.float64)
+    changing = np.square(span.features[rows + lag] - now).mean(axis=0) > _CHANGING * 2 * now.var(axis=0)
+    return span.features if changing.all() or not changing.any() else span.features[:, changing]
 
 
 def _features(span: Span) -> Array:

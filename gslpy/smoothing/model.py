@@ -1,7 +1,7 @@
 """What `gslpy tune` learns, and the file that holds it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from gslpy.errors import InputError
 from gslpy.io.model_file import read_model, write_model
 from gslpy.io.options import FRAME_SHIFT, FramingOptions, ReadingOptions
 from gslpy.io.units import Units, stated_units, with_frame_shift
-from gslpy.options import given_for, updated
+from gslpy.options import flag, given_for, updated
 from gslpy.sequence.phone_loop import PhoneCounts
 from gslpy.smoothing.options import METHODS, AcousticOptions, DecodingOptions, SmoothingOptions, method_options
 
@@ -24,7 +24,7 @@ class SmoothingModel:
     units: Units = field(default_factory=Units)
     by_speaker: bool = False  # whether it was tuned with graphs that span speakers
     subsampling: int = 1  # the frame subsampling factor that it was tuned with
-    dev: dict[str, float] = field(default_factory=dict)  # the objective before and after, for the record
+    dev: dict[str, float] = field(default_factory=dict)  # the held-out objective: before, untuned and after
 
     @property
     def _own_frame_shift(self) -> float | None:
@@ -37,6 +37,18 @@ class SmoothingModel:
         if self.counts and keywords.get("units") not in (None, self.units.kind, "phones", "classes"):
             tuned = tuned.without_time()
         return replace(self, options=method_options(keywords, tuned), decoding=updated(self.decoding, keywords))
+
+    def flags(self) -> str:
+        """Its settings, as far as they are not the defaults."""
+        words = [f"--method {self.options.method}"]
+        for options in (self.options, self.decoding):
+            values = ((spec, getattr(options, spec.name)) for spec in fields(options) if spec.name != "method")
+            words += [
+                f"{flag(spec.name)} {value if isinstance(value, str) else f'{value:.3g}'}"
+                for spec, value in values
+                if value != spec.default
+            ]
+        return " ".join(words)
 
     def reading(
         self, options: ReadingOptions, posteriors: object, features: object, utt2spk: object

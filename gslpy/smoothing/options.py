@@ -36,6 +36,10 @@ class SmoothingOptions(Options):
         """For a decoder, which models time itself. Doing that twice does harm."""
         return self
 
+    def idle_given(self, features: bool, for_decoder: bool, counts: bool) -> dict[str, str]:
+        """As `idle`, for these inputs and this use of the output."""
+        return {}
+
 
 @dataclass(frozen=True)
 class GraphOptions(SmoothingOptions):
@@ -49,6 +53,9 @@ class GraphOptions(SmoothingOptions):
 class AcousticOptions(GraphOptions):
     """Anchored and measure propagation, in the order of their stages."""
 
+    sharpness: float | None = option(
+        None, "Power to which the first pass is raised while it is smoothed; above 1 if it is flat.", low=0.1, high=100
+    )
     # Embed.
     context: int | None = option(None, "Frames spliced on either side of the features.", low=0, high=20)
     dimensions: int = option(48, "Principal axes kept of the spliced features.", low=1, high=4096)
@@ -61,6 +68,11 @@ class AcousticOptions(GraphOptions):
     time_weight: float | None = option(None, "Weight of the edges between adjacent frames.", low=0, high=1e3)
     # Model time.
     hmm_scale: float | None = option(None, "Acoustic scale in the phone HMM; 0 turns the HMM off.", low=0, high=100)
+    hmm_counts: str = option(
+        "labels",
+        "Count the HMM from the model's labels, if it has any, or from the first pass.",
+        choices=("labels", "first-pass"),
+    )
     prior_weight: float | None = option(None, "Power of the priors that the HMM divides out.", low=0, high=2)
     balance: float = option(
         0.0, "How much of the first pass's bias on a span the HMM removes; needs --model.", low=0, high=4
@@ -72,6 +84,18 @@ class AcousticOptions(GraphOptions):
 
     def without_time(self) -> Self:
         return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
+
+    def idle_given(self, features: bool, for_decoder: bool, counts: bool) -> dict[str, str]:
+        idle = {} if counts else {"balance": "a tuned --model"}
+        if not features or self.graph_weight == 0:
+            names = "context", "dimensions", "posterior_weight", "time_gap", "neighbors"
+            idle |= dict.fromkeys(names, "the acoustic graph, which needs --features and a --graph-weight")
+        if for_decoder or self.hmm_scale == 0:
+            idle |= dict.fromkeys(("hmm_counts", "prior_weight", "balance"), "the phone HMM")
+        if for_decoder:
+            names_in_time = [name for name in ("time_weight", "hmm_scale") if getattr(self, name)]
+            idle |= dict.fromkeys([*names_in_time, "temperature"], "output that no decoder reads")
+        return idle
 
 
 @dataclass(frozen=True)

@@ -49,11 +49,11 @@ class _Seeds(NamedTuple):
         else:
             linked = np.argpartition(posteriors, -_SEED_LINKS, axis=1)[:, -_SEED_LINKS:]
         known = np.zeros(0, int) if span.seeds is None else np.flatnonzero(span.seeds >= 0)
-        truth = known if span.seeds is None else span.seeds[known]
-        used = np.bincount(np.append(linked, truth), minlength=columns) > 0
+        truth = span.with_seeds(posteriors)[known]
+        used = (np.bincount(linked.ravel(), minlength=columns) > 0) | truth.any(axis=0)
         number = np.cumsum(used) - 1
         labels = np.eye(frames + used.sum(), used.sum(), -frames, np.float32)
-        labels[known, number[truth]] = 1
+        labels[known] = truth[:, used]
         pairs = np.column_stack([np.repeat(np.arange(frames), linked.shape[1]), frames + number[linked].ravel()])
         distances = bandwidth.divergence_to_seed(np.take_along_axis(posteriors, linked, 1)).ravel()
         return cls(np.flatnonzero(used), labels, _Edges(pairs, distances))

@@ -1,15 +1,28 @@
 """Spans: the utterances that share one graph, loaded a few at a time."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gslpy.arrays import Array, Table, TableSource, even_groups, matrix_of, matrix_sizes, name_of, offsets_of
+from gslpy.arrays import (
+    TINY,
+    Array,
+    Table,
+    TableSource,
+    even_groups,
+    matrix_of,
+    matrix_sizes,
+    name_of,
+    normalize_rows,
+    offsets_of,
+)
 from gslpy.compute.threads import parallel_map, serial_blas, thread_count
-from gslpy.errors import InputError, located, require_keys
+from gslpy.errors import InputError, first_few, located, require_keys
 from gslpy.io.datadir import group_by_speaker
 from gslpy.io.framing import Repairs, match_rows
+from gslpy.io.labels import Labels
 from gslpy.io.options import FramingOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.tables import Speakers, open_priors, open_speakers, open_table, shard_keys
@@ -25,6 +38,8 @@ R = TypeVar("R")
 SPAN_FRAMES = 2**17
 SPAN_VALUES = 2**25
 
+log = logging.getLogger(__name__)
+
 
 class Span(NamedTuple):
     keys: list[str]
@@ -33,6 +48,7 @@ class Span(NamedTuple):
     features: Array | None  # (frames, columns), as stored
     seeds: Array | None  # (frames,) known classes, -1 elsewhere
     units: Units
+    seeds_by_phone: bool = False  # whether a seed, a tied state, stands for all the states of its phone
 
     def split(self, values: Array) -> list[tuple[str, Array]]:
         return list(zip(self.keys, np.split(values, self.offsets[1:-1])))
@@ -45,8 +61,17 @@ class Span(NamedTuple):
         """`posteriors`, but for the labelled frames, which are certain."""
         if self.seeds is None:
             return posteriors
-        known = self.seeds[:, None]
-        return np.where(known >= 0, known == np.arange(posteriors.shape[1]), posteriors)
+        known = np.flatnonzero(self.seeds >= 0)
+        seeded = posteriors.copy()
+        if self.seeds_by_phone and self.units.phone_of is not None:  # the first pass says which of them
+            allowed = self.units.phone_of[self.seeds[known], None] == self.units.phone_of
+            seeded[known] = normalize_rows(allowed * (self.posteriors[known] + np.float32(TINY)))
+        else:
+            seeded[known] = self.seeds[known, None] == np.arange(posteriors.shape[1])
+        return seeded
+
+    def unseeded(self) -> Array | slice:
+        return slice(None) if self.seeds is None else self.seeds < 0
 
 
 class Inputs:
@@ -67,8 +92,9 @@ class Inputs:
         self.features = features
         self.utt2spk = utt2spk
         self.framing = framing or FramingOptions()
-        self.seeds: Mapping[str, Array] | None = None  # set afterwards, since labels are fitted to these rows
+        self.seeds: Labels | None = None  # set afterwards, since labels are fitted to these rows
         self._feature_columns = 0
+        self.has_feature_rate = False  # whether the posteriors have a row for each row of the features
         if utt2spk is not None:
             require_keys(posteriors, utt2spk, name_of(utt2spk, "utt2spk"))
         self._own = set(shard_keys(posteriors, utt2spk, shard))
@@ -81,6 +107,7 @@ class Inputs:
                 with located(name, key):
                     match_rows(rows[key], count, self.framing, repairs)
             repairs.report()
+            self.has_feature_rate = sum(rows[key] for key in posteriors) < 1.5 * sum(posteriors.rows.values())
 
     @classmethod
     def open(
@@ -100,19 +127,34 @@ class Inputs:
         # A model's priors may be divided out, but they are not the ones that somebody else divided by.
         if priors is None and model.counts and options.input_type != "loglikes":
             priors = model.counts.priors()
-        table = Posteriors(open_table(posteriors), options, priors, stated.columns)
+        table = Posteriors(open_table(posteriors), options, priors, stated.columns, stated.sparse_first)
         stored = None if features is None else open_table(features)
-        return cls(table, settled(stated, table), stored, open_speakers(utt2spk), options, shard)
+        inputs = cls(table, settled(stated, table), stored, open_speakers(utt2spk), options, shard)
+        if empty := inputs.empty_keys():
+            log.warning("%d utterance(s) have no frames, and stay empty: %s", len(empty), first_few(empty))
+        return inputs
+
+    def check_times(self, given: FramingOptions) -> None:
+        """Before times are written. nnet3-compute writes every frame unless it is told to subsample too."""
+        if self.has_feature_rate and given.frame_subsampling_factor > 1 and not given.frame_shift:
+            raise InputError(
+                f"--frame-subsampling-factor is {given.frame_subsampling_factor}, but {self.posteriors.name} has a row "
+                "for each row of the features. If nnet3-compute wrote every frame, drop the option, or give it to "
+                "nnet3-compute too; if the features are subsampled as well, give --frame-shift"
+            )
 
     def _width(self, options: SmoothingOptions) -> int:
         return max(self.posteriors.columns + self._feature_columns * options.uses_features, 1)
+
+    def extent(self, options: SmoothingOptions) -> str:
+        by_speaker = isinstance(options, AcousticOptions) and self.utt2spk is not None
+        return options.span or ("speaker" if by_speaker else "utterance")
 
     def groups(self, options: SmoothingOptions) -> list[list[str]]:
         """The keys of each span. They are sorted within it, so the archive's order does not matter."""
         rows = self.posteriors.rows
         keys = [key for key, count in rows.items() if count]
-        by_speaker = isinstance(options, AcousticOptions) and self.utt2spk is not None
-        extent = options.span or ("speaker" if by_speaker else "utterance")
+        extent = self.extent(options)
         if extent == "utterance":
             return [[key] for key in keys if key in self._own]
         if extent == "speaker" and self.utt2spk is None:
@@ -139,10 +181,11 @@ class Inputs:
             features = np.concatenate(
                 [m.take(match_rows(len(m), rows[key], self.framing, Repairs()), 0, mode="clip") for key, m in stored]
             )
-        if self.seeds is not None:
+        if self.seeds is not None and any(key in self.seeds for key in keys):
             seeds = np.concatenate([self.seeds.get(key, np.full(rows[key], -1)) for key in keys])
         posteriors = np.concatenate([self.posteriors[key] for key in keys])
-        return Span(keys, offsets_of([rows[key] for key in keys]), posteriors, features, seeds, self.units)
+        by_phone = self.seeds is not None and self.seeds.by_phone
+        return Span(keys, offsets_of([rows[key] for key in keys]), posteriors, features, seeds, self.units, by_phone)
 
     def map(self, function: Callable[[Span], R], options: SmoothingOptions, label: str) -> Iterator[R]:
         """`function` of each span, on as many threads as memory allows."""

@@ -12,6 +12,7 @@ from gslpy.io.intervals import TONE_SUFFIXES, find_label_files, read_tones
 from gslpy.io.labels import read_labels
 from gslpy.io.options import FramingOptions
 from gslpy.io.outputs import deliver
+from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Keys, Out, Speakers, chosen_keys, chosen_rows, open_table
 from gslpy.io.tracks import read_targets
 from gslpy.io.units import with_frame_shift
@@ -31,6 +32,7 @@ def _examples(features: TableSource, targets: TableSource, framing: FramingOptio
     return Examples(frames, read_targets(targets, rows, with_frame_shift(framing, features)))
 
 
+@keeps_inputs
 def train_tracker(
     features: TableSource,
     targets: TableSource,
@@ -54,6 +56,7 @@ def train_tracker(
     return model
 
 
+@keeps_inputs
 def run_tracker(
     model: Tracker | str | Path,
     features: TableSource,
@@ -68,6 +71,7 @@ def run_tracker(
     return deliver(out, _open_tracker(model, device).predict(frames), list(frames))
 
 
+@keeps_inputs
 def accent_labels(
     features: TableSource, tones: str | Path, *, tier: str | None = None, out: Out = None
 ) -> dict[str, Any]:
@@ -85,6 +89,7 @@ def accent_labels(
     return deliver(out, labels.items(), list(labels))
 
 
+@keeps_inputs
 def accent_rule(
     features: TableSource,
     *,

@@ -16,3 +16,8 @@ class TrackerOptions(Options):
     loss: str = option("l2", "The recurrent network's loss.", choices=("l1", "l2"))
     epochs: int | None = option(None, "The network's passes over the data; set from its size if not given.", low=1)
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
+
+    def idle(self) -> dict[str, str]:
+        reasons = {} if self.tracker.startswith("rnn") else dict.fromkeys(("loss", "epochs"), "the rnn trackers")
+        has_states = self.tracker in ("hmm-regression", "switching-kalman")
+        return reasons if has_states else reasons | dict.fromkeys(("states", "iterations"), "the trackers with an HMM")

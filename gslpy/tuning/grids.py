@@ -1,11 +1,12 @@
 """The settings that are tried. Those that can share work are adjacent."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from gslpy.limits import MAX_LOOP
-from gslpy.smoothing.options import PAPER_METHODS, DecodingOptions, SmoothingOptions, method_options
+from gslpy.smoothing.options import AcousticOptions, DecodingOptions, SmoothingOptions, method_options
 from gslpy.smoothing.spans import Inputs
 
 Fixed = Mapping[str, Any]  # options that the user gave, which are not searched
@@ -42,15 +43,20 @@ def _acoustic_settings(inputs: Inputs, fixed: Fixed, objective: str) -> list[dic
             balance=(0.0, 0.5, 1.0),
         )
     settings.sort(key=lambda setting: (setting["graph_weight"], setting["time_weight"], setting["temperature"]))
-    untuned = [dict(fixed)] if objective == "frames" else []  # it sets its weights from each span
-    return settings + untuned
+    if in_time and fixed.get("hmm_scale") != 0:
+        settings.append(dict(fixed))  # the untuned weights, with the labels' HMM
+    return settings
 
 
 def smoothing_grid(inputs: Inputs, fixed: Fixed, objective: str) -> list[SmoothingOptions]:
-    given = method_options(fixed)
-    if given.method == "none":
-        return [given]
-    settings = (
-        _papers_settings(fixed) if given.method in PAPER_METHODS else _acoustic_settings(inputs, fixed, objective)
-    )
-    return list(dict.fromkeys(map(method_options, settings)))
+    """The last is what `gslpy smooth` does with the same options and no model."""
+    untuned = method_options(fixed)
+    if untuned.method == "none":
+        return [untuned]
+    if isinstance(untuned, AcousticOptions):
+        settings = _acoustic_settings(inputs, fixed, objective)
+        untuned = replace(untuned, hmm_counts=fixed.get("hmm_counts", "first-pass"))
+        untuned = untuned.without_time() if objective == "per" else untuned
+    else:
+        settings = list(_papers_settings(fixed))
+    return [*dict.fromkeys(map(method_options, settings)), untuned]

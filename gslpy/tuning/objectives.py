@@ -17,7 +17,7 @@ from gslpy.smoothing.calibrate import DecoderScores
 from gslpy.smoothing.options import DecodingOptions
 from gslpy.smoothing.spans import Span
 
-Judge = Callable[[Array], list[int]]  # a span's errors under each decoder, given its smoothed posteriors
+Judge = Callable[[Array], Array]  # from a span's smoothed posteriors to (utterances, decoders) errors
 
 
 def count_scored(references: Mapping[str, Array], folding: Folding) -> int:
@@ -40,7 +40,8 @@ class Objective(ABC):
         """What is reported for so many errors on all of dev."""
 
     @abstractmethod
-    def judge(self, span: Span, counts: PhoneCounts) -> Judge: ...
+    def judge(self, span: Span, wanted: Array, counts: PhoneCounts) -> Judge:
+        """For the utterances at the `wanted` places in the span."""
 
 
 class FrameErrors(Objective):
@@ -49,9 +50,14 @@ class FrameErrors(Objective):
     def figure(self, errors: int) -> float:
         return 100 - 100 * errors / count_scored(self.labels, self.folding)
 
-    def judge(self, span: Span, counts: PhoneCounts) -> Judge:
+    def judge(self, span: Span, wanted: Array, counts: PhoneCounts) -> Judge:
         truth = self.folding.labels(np.concatenate([self.labels[key] for key in span.keys]))
-        return lambda smoothed: [int(((self.folding.best(smoothed) != truth) & (truth >= 0)).sum())]
+
+        def judge(smoothed: Array) -> Array:
+            wrong = (self.folding.best(smoothed) != truth) & (truth >= 0)
+            return np.add.reduceat(wrong, span.offsets[:-1], dtype=int)[wanted, None]
+
+        return judge
 
 
 class PhoneErrors(Objective):
@@ -60,15 +66,19 @@ class PhoneErrors(Objective):
     def figure(self, errors: int) -> float:
         return 100 * errors / count_scored(self.labels.transcripts, self.folding)
 
-    def judge(self, span: Span, counts: PhoneCounts) -> Judge:
+    def judge(self, span: Span, wanted: Array, counts: PhoneCounts) -> Judge:
         loop = counts.loop(span.units.hmm_states)
 
-        def errors(scores: Array, penalty: float) -> int:
+        def errors(scores: Array, penalty: float) -> list[int]:
+            utterances = span.split(scores)
             said = self.labels.transcripts
-            return sum(phone_errors(loop, rows, penalty, said[key], self.folding) for key, rows in span.split(scores))
+            return [
+                phone_errors(loop, rows, penalty, said[key], self.folding)
+                for key, rows in map(utterances.__getitem__, wanted)
+            ]
 
-        def judge(smoothed: Array) -> list[int]:
+        def judge(smoothed: Array) -> Array:
             scores = DecoderScores(span.posteriors, smoothed, counts.priors())
-            return [errors(scores(options), options.insertion_penalty) for options in self.decoders]
+            return np.transpose([errors(scores(options), options.insertion_penalty) for options in self.decoders])
 
         return judge

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ from gslpy.smoothing.options import PaperOptions, SmoothingOptions
 from gslpy.smoothing.paper import PaperSmoother
 from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.spans import Inputs, Span
-from gslpy.tuning.objectives import Objective, count_scored
+from gslpy.tuning.cross_validation import Folds, choose, held_out_errors
+from gslpy.tuning.objectives import FrameErrors, Objective, count_scored
 
 _BANDWIDTH_FRAMES = 20_000
 
@@ -40,6 +42,13 @@ def _counts(labels: Labels, keys: Collection[str], units: Units) -> PhoneCounts:
     return count_phones(transcripts, (labels[key] for key in keys), units.columns)
 
 
+def _shared_among_states(counts: PhoneCounts, posteriors: Posteriors, phone_of: Array) -> PhoneCounts:
+    """Labels that are phones count each phone's frames. The first pass says how its states share them."""
+    mass = np.sum([matrix.sum(axis=0, dtype=np.float64) for matrix in posteriors.values()], axis=0) + 1e-9
+    groups = phone_of + 1  # which is 0 for the states that are not scored
+    return counts._replace(frames=np.bincount(groups, counts.frames)[groups] * mass / np.bincount(groups, mass)[groups])
+
+
 def _bandwidth(posteriors: Posteriors, labels: Labels, units: Units, options: PaperOptions, device: str) -> float:
     keys = [key for key in sorted(labels) if len(labels[key])]
     keys = [keys[i] for i in np.random.default_rng(0).permutation(len(keys))]
@@ -47,6 +56,39 @@ def _bandwidth(posteriors: Posteriors, labels: Labels, units: Units, options: Pa
     keys = keys[: 1 + np.searchsorted(offsets_of([len(labels[key]) for key in keys])[1:], room)]
     smoother = PaperSmoother(Inputs(posteriors, units).load(keys), device)
     return smoother.bandwidth(replace(options, graph="posterior"), np.concatenate([labels[key] for key in keys]))
+
+
+def _errors(
+    inputs: Inputs,
+    objective: Objective,
+    grid: list[SmoothingOptions],
+    folds: Folds,
+    counts: PhoneCounts | None,
+    device: str,
+) -> Array:
+    """(utterances, settings, decoders), in the order of `folds`.
+
+    Without `counts` from elsewhere, an utterance is judged under an HMM that was counted without its fold.
+    """
+    labels = objective.labels
+    total = counts or _counts(labels, folds.keys, inputs.units)
+    counts_for = cache(lambda fold: counts or total.without(_counts(labels, folds.members(fold), inputs.units)))
+
+    def of_span(span: Span) -> dict[str, Array]:
+        smoother = Smoother(span, device)
+        fold_of = [folds.fold_of[key] if counts is None else 0 for key in span.keys]
+        errors = np.zeros((len(span.keys), len(grid), len(objective.decoders)), int)
+        for fold in set(fold_of):
+            own = counts_for(fold)
+            wanted = np.flatnonzero(np.equal(fold_of, fold))
+            judge = objective.judge(span, wanted, own)
+            once = Memo()  # a setting that changes nothing is not judged again
+            for number, options in enumerate(grid):
+                errors[wanted, number] = once(judge, smoother(options, own))
+        return dict(zip(span.keys, errors))
+
+    found = {key: errors for part in inputs.map(of_span, grid[-1], "tuning") for key, errors in part.items()}
+    return np.array([found[key] for key in folds.keys])
 
 
 def search(
@@ -57,40 +99,49 @@ def search(
     training: Training | None = None,
     device: str = "cpu",
 ) -> SmoothingModel:
-    """The best model of `grid`. The HMM, the priors and α come from `training` if it is given, else from dev."""
+    """The last of `grid`, which is the untuned setting, unless cross-validation shows another to be clearly better.
+
+    The HMM, the priors and α come from `training` if it is given, else from dev.
+    """
     labels = objective.labels
     if not count_scored(labels, objective.folding):
         raise InputError("no frame has a label, so there is nothing to tune on")
     counted = labels if training is None else training.labels
     counts = _counts(counted, counted, inputs.units)
-    first = grid[0]
-    if isinstance(first, PaperOptions) and first.bandwidth is None:
+    if counted.by_phone and inputs.units.phone_of is not None:
+        counts = _shared_among_states(counts, inputs.posteriors, inputs.units.phone_of)
+    untuned = grid[-1]
+    if isinstance(untuned, PaperOptions) and untuned.bandwidth is None:
         source = (training.posteriors, counted) if training and training.posteriors else (inputs.posteriors, labels)
-        alpha = _bandwidth(*source, inputs.units, first, device)
-        grid = [replace(options, bandwidth=alpha) for options in grid if isinstance(options, PaperOptions)]
-    grid = [SmoothingOptions("none", first.strength, first.span), *grid]
-
-    def errors(span: Span) -> Array:
-        # An HMM is not judged on the labels that it was counted from, where there are others.
-        own = counts if training else counts.without(_counts(labels, span.keys, inputs.units))
-        own = own if own.frames.sum() > counts.frames.sum() / 4 else counts
-        smoother = Smoother(span, own, device)
-        judge = objective.judge(span, own)
-        once = Memo()  # a setting that changes nothing is not judged again
-        return np.array([once(judge, smoother(options)) for options in grid])
-
-    totals = np.sum(list(inputs.map(errors, first, "tuning")), axis=0)
-    start = 0 if may_do_nothing else 1
-    row, column = np.unravel_index(totals[start:].argmin(), totals[start:].shape)
-    before = objective.figure(int(totals[0].min()))
-    after = objective.figure(int(totals[start + row, column]))
-    log.info("dev %s: %.2f before, %.2f after", objective.name, before, after)
-    return SmoothingModel(
-        grid[start + row],
+        alpha = _bandwidth(*source, inputs.units, untuned, device)
+        tried = [replace(options, bandwidth=alpha) for options in grid[:-1] if isinstance(options, PaperOptions)]
+        grid = [*tried, untuned]
+    grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
+    folds = Folds.of([key for key in sorted(labels) if len(labels[key])], inputs.utt2spk)
+    errors = _errors(inputs, objective, grid, folds, counts if training else None, device)
+    first = 0 if may_do_nothing else 1
+    row, column = choose(errors[:, first:], folds)
+    dev = {
+        "before": objective.figure(held_out_errors(errors[:, :1], folds)),
+        "untuned": objective.figure(held_out_errors(errors[:, -1:], folds)),
+        "after": objective.figure(held_out_errors(errors[:, first:], folds)),
+    }
+    is_untuned = first + row == len(grid) - 1
+    units = inputs.units
+    if is_untuned and not units.stated and isinstance(objective, FrameErrors):
+        units = replace(units, kind=None, blank=None)  # a dev set too small to tune on may mislead about these too
+    model = SmoothingModel(
+        grid[first + row],
         objective.decoders[column],
         counts,
-        inputs.units,
+        units,
         by_speaker=inputs.utt2spk is not None,
         subsampling=inputs.framing.frame_subsampling_factor,
-        dev={"before": before, "after": after},
+        dev=dev,
     )
+    log.info(
+        "held-out %s, by %s: %.2f before, %.2f untuned, %.2f after tuning", objective.name, folds.name, *dev.values()
+    )
+    kept = "kept the untuned settings, since no others are clearly better" if is_untuned else "chose"
+    log.info("%s: %s", kept, model.flags())
+    return model
