@@ -9,7 +9,7 @@ import numpy as np
 
 from gslpy import InputError, read_archive, write_archive
 from gslpy.io.framing import frames_to_intervals
-from gslpy.io.intervals import write_ctm, write_textgrids
+from gslpy.io.label_files import write_ctm, write_textgrids
 from gslpy.io.labels import read_labels
 from gslpy.io.options import FramingOptions
 from gslpy.io.phones import PhoneSet

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gslpy import read_archive
+from gslpy.io import intervals
 
 ROOT = Path(__file__).parents[1]
 
@@ -36,6 +37,10 @@ def accuracy(posteriors, labels):
 
 def load(specifier, integers=False):
     return dict(read_archive(specifier, integers))
+
+
+def read_ctm(path):
+    return {key: channels["1"] for key, channels in intervals.read_ctm(path).items()}
 
 
 def assert_tables_close(found, expected, atol=1e-6):

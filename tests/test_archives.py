@@ -72,7 +72,7 @@ def test_ranges_and_pipes_in_a_script_file():
     Path("y.scp").write_text(f"rows {place}[2:4]\nboth {place}[0:10,1:1]\npiped cat one.mat |\n")
     assert_tables_close(load("y.scp"), {"rows": TABLE["ü"][2:5], "both": TABLE["ü"][:, 1:], "piped": TABLE["b"]})
     Path("y.scp").write_text(f"far {place}[5:50]\n")
-    with pytest.raises(InputError, match=r"utterance far: the range \[5:50\]"):
+    with pytest.raises(InputError, match=r"utterance far: .*the range \[5:50\]"):
         load("y.scp")
 
 
@@ -113,7 +113,7 @@ def header(rows, columns):
         (header(2**31 - 1, 40), "limit of 2,000,000 frames.*segments"),
         (header(1, 2**30), "columns exceed the limit"),
         (header(-1, 3), "damaged"),
-        (b"a [ 1 2\n 3 ]\n", "utterance a: .*different lengths"),
+        (b"a [ 1 2\n 3 ]\n", "utterance a: row 2 has 1 values"),
         (gzip.compress(header(1, 1) + bytes(4))[:-6], "gzip file is cut short"),
     ],
 )
@@ -152,7 +152,8 @@ def test_a_failing_input_pipe_is_an_error(speech, pipe):
 def test_a_failure_is_one_line_and_leaves_earlier_output(speech, command, message):
     write_archive("out.scp", TABLE)
     before, result = sorted(os.listdir()), shell(command, check=False)
-    assert result.returncode == 1 and message in result.stderr and len(result.stderr.splitlines()) == 1
+    *logged, last = result.stderr.splitlines()
+    assert result.returncode == 1 and message in last and all(line[8:16] == " gslpy: " for line in logged)
     assert sorted(os.listdir()) == before
     assert_tables_close(load("out.scp"), TABLE)
 
@@ -167,3 +168,16 @@ def test_items_are_written_in_the_order_asked_for():
     write_archive("x.scp", TABLE, order=["ü", "b", "a"])
     for name in ("x.ark", "x.scp"):
         assert_tables_close(load(name), {key: TABLE[key] for key in "üba"})
+
+
+def test_faults_are_named_with_their_place(run):
+    Path("ragged").write_text("u [\n 1 0\n 1 0 0\n 0 1 ]\n")
+    with pytest.raises(InputError, match="u: row 2 has 3 values, but the first has 2"):
+        run("smooth", "ragged", "out.ark")
+    write_archive("good.ark", {"u": np.eye(2)})
+    Path("bad.scp").write_text("u good.ark:9\n")
+    with pytest.raises(InputError, match="bad.scp: utterance u: .*good.ark at byte 9"):
+        run("smooth", "bad.scp", "out.ark")
+    Path("counts").touch()
+    with pytest.raises(InputError, match="counts: the file is empty"):
+        run("smooth", "--priors", "counts", "--output-type", "loglikes", "good.ark", "out.ark")

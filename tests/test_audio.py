@@ -1,5 +1,7 @@
+import os
 from pathlib import Path
 
+import av
 import kaldi_native_fbank as knf
 import numpy as np
 import pytest
@@ -67,10 +69,43 @@ def test_cut_audio_is_an_error(form):
         Sound("x").read()
 
 
-def test_a_streamed_header_of_unknown_length_is_not_a_cut():
+def encode(name, samples, codec, form=None, variable=False, **options):
+    with av.open(name, "w", form, options) as container:
+        stream = container.add_stream(codec, 16_000, layout="mono", options={"abr": "1"} if variable else {})
+        frame = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
+        frame.sample_rate = 16_000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+@pytest.mark.parametrize("variable", [False, True])
+def test_an_mp3_that_does_not_state_its_length_is_read_whole(variable):
+    samples = np.concatenate([noise(16_000), np.zeros(64_000, np.int16)])
+    encode("x.mp3", samples, "libmp3lame", variable=variable, write_xing="0")
+    assert Sound("x.mp3").duration == pytest.approx(5, abs=0.15)
+
+
+def test_a_folder_gives_every_sound_whatever_its_name(run, caplog):
+    Path("in").mkdir()
+    for name, form in (("a.caf", "CAF"), ("b.w64", "W64"), ("c.oga", "OGG"), ("d.take1", "WAV")):
+        soundfile.write(f"in/{name}", noise(), 16_000, format=form)
+    encode("in/e.m4a", noise(), "aac")
+    os.link("in/d.take1", os.fsdecode(b"in/zo\xeb.wav"))
+    soundfile.write("in/empty.wav", noise(0), 16_000)
+    Path("in/notes.doc").write_bytes(b"\0 no sound")
+    run("features", "in", "out.ark")
+    rows = {key: len(matrix) for key, matrix in load("out.ark").items()}
+    assert rows == pytest.approx({**dict.fromkeys([*"abcde", "zoë"], 48), "empty": 0}, abs=9)  # AAC pads
+    assert "notes.doc" in caplog.text and "empty.wav" in caplog.text
+    Path("in/broken.m4a").write_bytes(b"\0 no sound")
+    with pytest.raises(InputError, match="broken.m4a: not readable as audio"):
+        run("features", "in", "out.ark")
+
+
+@pytest.mark.parametrize("size", [b"\x00\xf0\xff\x7f", b"\xff" * 4, b"\0" * 4])
+def test_a_streamed_header_of_unknown_length_is_not_a_cut(size):
     soundfile.write("x.wav", noise(), 16_000)
     content = Path("x.wav").read_bytes()
-    Path("x.wav").write_bytes(content[:40] + b"\x00\xf0\xff\x7f" + content[44:])
+    Path("x.wav").write_bytes(content[:4] + size + content[8:40] + size + content[44:])
     np.testing.assert_array_equal(Sound("cat x.wav |").read(), noise())
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import ROOT, assert_tables_close, load, shell
+from helpers import ROOT, assert_tables_close, load, read_ctm, shell
 
 from gslpy import InputError, write_archive
 from gslpy.corpora import sample_download
 from gslpy.corpora.kaldi_data import read_kaldi_data
 from gslpy.corpora.timit import CORE_TEST, KALDI_DEV, read_sample, read_timit
 from gslpy.io.datadir import read_data_dir
-from gslpy.io.intervals import read_ctm, write_textgrids
+from gslpy.io.label_files import write_textgrids
 
 
 def write_speakers(folders, sentences, case=str.upper):

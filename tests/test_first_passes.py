@@ -6,7 +6,7 @@ import soundfile
 import torch
 from helpers import accuracy, assert_tables_close, load, make_speech
 
-from gslpy import write_archive
+from gslpy import InputError, write_archive
 from gslpy.acoustic import training
 from gslpy.acoustic.classifiers import classifier_logits, train_classifier
 from gslpy.acoustic.first_pass import FirstPass
@@ -115,14 +115,22 @@ def test_stored_trees_and_mixtures_score_as_scikit_learn_does(split, monkeypatch
     np.testing.assert_allclose(ours.log_likelihoods(inputs)[:, 0], mixture.score_samples(inputs), atol=1e-3)
 
 
-@pytest.mark.parametrize("samples", [400, 720, 4000])
-def test_wav2vec2_rows_are_the_models_states_every_10_ms(run, tmp_path, samples):
+@pytest.mark.parametrize(
+    ("samples", "kind", "stable", "half"),
+    [
+        (400, "wav2vec2", False, False),
+        (720, "wav2vec2", True, False),
+        (4000, "hubert", False, True),
+        (4000, "wavlm", True, False),
+    ],
+)
+def test_pretrained_rows_are_the_models_states_every_10_ms(run, tmp_path, samples, kind, stable, half):
     transformers = pytest.importorskip("transformers", reason="needs the wav2vec2 extra")
     shape = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_conv_pos_embedding_groups": 2}
-    model = transformers.Wav2Vec2Model(
-        transformers.Wav2Vec2Config(**shape, num_hidden_layers=3, conv_dim=[8] * 7)
-    ).eval()
-    model.save_pretrained("tiny")
+    shape |= {"num_hidden_layers": 3, "conv_dim": [8] * 7, "do_stable_layer_norm": stable}
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **shape)).eval()
+    (model.half() if half else model).save_pretrained("tiny")
+    model.float()
     sound = np.random.default_rng(0).uniform(-0.5, 0.5, samples).astype(np.float32)
     (tmp_path / "in").mkdir()
     soundfile.write("in/u.wav", sound, 16_000, "FLOAT")
@@ -134,3 +142,11 @@ def test_wav2vec2_rows_are_the_models_states_every_10_ms(run, tmp_path, samples)
         with torch.no_grad():
             states = model(torch.from_numpy((part - part.mean()) / part.std())[None], output_hidden_states=True)
         np.testing.assert_allclose(load("out.ark")["u"][phase::2], states.hidden_states[2][0], atol=1e-3)
+
+
+def test_a_pretrained_model_of_another_kind_is_refused(run, corpus):
+    transformers = pytest.importorskip("transformers", reason="needs the wav2vec2 extra")
+    shape = {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1, "vocab_size": 9}
+    transformers.BertModel(transformers.BertConfig(**shape)).save_pretrained("text")
+    with pytest.raises(InputError, match="is a bert model"):
+        run("features", "--kind", "wav2vec2", "--pretrained", "text", corpus / "dev", "out.ark")

@@ -1,7 +1,9 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ from gslpy.jobs.calls import VERSIONS
 
 # Treats its arguments as Kaldi's launchers do: JOB is replaced, words are joined for a shell, only PATH is kept.
 LAUNCHER = """#!/usr/bin/env bash
-[[ $1 == --mem ]] && shift 2
+while [[ $1 == --* ]]; do echo "$1 $2" >>options; shift 2; done
 log=${1//JOB/1}; shift; mkdir -p "$(dirname "$log")"
 echo "$*" >>launched
 if [[ -e sabotage && $* == *smooth.2.* ]]; then exit 0; fi
@@ -39,7 +41,8 @@ def test_a_launcher_gives_the_same_archives_whatever_the_path(speech, step, capl
     assert "--nj lowered from 9 to 2" in caplog.text and not Path("x").exists()
 
 
-def test_a_job_that_leaves_no_output_is_reported_and_redone_alone(step):
+def test_a_job_that_leaves_no_output_is_reported_and_redone_alone(step, monkeypatch):
+    monkeypatch.setattr("gslpy.jobs.launchers._DISK_WAIT", 0)
     Path("sabotage").touch()
     with pytest.raises(JobError, match=r"1 of 2 job.*smooth.2.scp was not written.*log/smooth.2.scp.log"):
         step("out", "--nj", 2, "--cmd", "./queue.pl")
@@ -47,6 +50,75 @@ def test_a_job_that_leaves_no_output_is_reported_and_redone_alone(step):
     Path("sabotage").unlink()
     step("out", "--nj", 2, "--cmd", "./queue.pl")
     assert Path("launched").read_text().count("smooth.1") == 1 and len(load("out/feats.scp")) == 6
+
+
+def test_a_launcher_is_asked_for_the_threads_that_its_job_uses(step, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "9")
+    Path("queue.pl").write_text(LAUNCHER + "env | grep ^SLURM_ >>options || true\n")
+    for out, cmd in (("ours", "./queue.pl"), ("theirs", "./queue.pl --num-threads 7")):
+        step(out, "--cmd", cmd)
+        asked = Path("options").read_text().split()
+        (script,) = Path(out, "log").glob("*.sh")
+        assert asked[0] == "--num-threads" and len(asked) == 2 and f"OMP_NUM_THREADS={asked[1]}\n" in script.read_text()
+        Path("options").unlink()
+    assert asked[1] == "7"
+    with pytest.raises(InputError, match="--cmd is empty"):
+        step("out", "--cmd", "")
+
+
+def test_a_step_waits_for_a_disk_that_shows_the_results_late(step):
+    Path("queue.pl").write_text(LAUNCHER.replace("2>&1\n", "2>&1 &\n"))
+    step("out", "--cmd", "./queue.pl")
+    assert len(load("out/feats.scp")) == 6
+
+
+def test_an_interrupted_step_ends_its_jobs_wherever_they_run(step):
+    Path("queue.pl").write_text(LAUNCHER.replace("env -i", "setsid -w env -i"))
+    command = [
+        "gslpy",
+        "step",
+        "program",
+        "--cmd",
+        "./queue.pl",
+        "out",
+        "--",
+        "sh",
+        "-c",
+        "echo $$ >pid; exec sleep 60",
+    ]
+    with subprocess.Popen(command) as process:
+        while not (Path("pid").exists() and Path("pid").read_text()):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGTERM)
+    shell(f"timeout 20 tail -s 0.1 --pid={int(Path('pid').read_text())} -f /dev/null")
+    assert process.returncode == 143 and not Path("out").exists()
+
+
+def test_slurm_jobs_are_looked_for_on_their_own_cluster(monkeypatch):
+    from gslpy.jobs.launchers import choose_launcher
+
+    for name in ("sbatch", "squeue"):
+        Path(name).write_text('#!/bin/sh\n[ "$1" = --clusters=far ] && echo 17\n')
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd())
+    assert choose_launcher("slurm --clusters=far")._is_queued("17")
+
+
+def test_running_out_of_memory_is_said_in_a_line(speech):
+    program = "import gslpy, numpy; from gslpy.cli.main import main; "
+    program += "gslpy.smooth_posteriors = lambda **given: numpy.ones(2**55); main()"
+    result = shell(f"python -c '{program}' smooth post.ark out.ark", check=False)
+    assert result.returncode == 1 and result.stderr.startswith("gslpy: error: out of memory;")
+
+
+def test_long_work_shows_progress_in_a_log(monkeypatch, caplog):
+    from gslpy import progress
+
+    monkeypatch.setattr(progress, "_FIRST_LINE", 0.01)
+    for _ in progress.progress(range(2), 2, "work"):
+        time.sleep(0.2)
+    assert "work: 1 of 2" in caplog.text
 
 
 def test_a_jobs_own_message_is_passed_on(step):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_tables_close, load, run_recipe
+import soundfile
+from helpers import ROOT, assert_tables_close, load, read_ctm, run_recipe
 
 from gslpy import InputError, write_archive
 from gslpy.arrays import runs
@@ -75,6 +76,70 @@ def test_alignments_from_kaldi(kaldi, speech, run):
     assert run("score", "--json", "post.ark", "pdfs") == expected
     with pytest.raises(InputError, match="ali-to-phones --per-frame"):
         run("score", "post.ark", "ali.1.gz")
+
+
+@pytest.mark.parametrize("shift", [0.01, 0.03])
+def test_kaldis_ctm_and_phone_posteriors_are_the_labels_that_it_aligned(kaldi, speech, run, shift):
+    run("smooth", "--method", "none", "--output-type", "ctm", "--phones", "phones.txt", "post.ark", "any.ctm")
+    write_archive("ark,t:said", {key: runs(labels)[0] + 1 for key, labels in speech.labels.items()})
+    write_archive("sure.ark", {key: 20.0 * np.eye(6)[labels] for key, labels in speech.labels.items()})
+    kaldi(
+        f"""{GRAPH} phones.txt any.ctm g
+        align-mapped g/tree g/final.mdl g/L.fst ark:sure.ark ark:said ark:ali
+        ali-to-phones --ctm-output --frame-shift={shift} g/final.mdl ark:ali kaldi.ctm
+        ali-to-post ark:ali ark:- | post-to-phone-post g/final.mdl ark:- ark:phone.post"""
+    )
+    named = "--phones", "phones.txt", "--frame-shift", shift
+    run("labels", *named, "post.ark", "kaldi.ctm", "read.ark")
+    assert_tables_close(load("read.ark", True), speech.labels, atol=0)
+    assert json.loads(run("score", "--json", *named, "phone.post", "kaldi.ctm"))["accuracy"] == 100
+    with pytest.raises(InputError, match="post-to-phone-post's phone ids"):
+        run("score", "phone.post", "labels.ark")
+    run("smooth", *named, "--output-type", "ctm", "phone.post", "ours.ctm")
+    ours, theirs = (np.loadtxt(name, usecols=(2, 3)) for name in ("ours.ctm", "kaldi.ctm"))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_what_nnet3_compute_writes_gets_the_audios_times(kaldi, speech, run):
+    Path("config").write_text(
+        "input-node name=input dim=6\ncomponent name=soft type=LogSoftmaxComponent dim=6\n"
+        "component-node name=soft component=soft input=input\noutput-node name=output input=soft\n"
+    )
+    write_archive("logits.ark", {key: np.log(rows) for key, rows in speech.posteriors.items()})
+    kaldi(
+        """nnet3-init config net
+        nnet3-compute net ark:logits.ark ark:every
+        nnet3-compute --frame-subsampling-factor=3 net ark:logits.ark ark:third"""
+    )
+    run("smooth", "--method", "none", "every", "out.ark")
+    assert_tables_close(load("out.ark"), speech.posteriors, atol=1e-5)
+    chain = "smooth", "--features", "feats.scp", "--frame-subsampling-factor", 3, "--output-type", "ctm"
+    with pytest.raises(InputError, match="nnet3-compute wrote every frame"):
+        run(*chain, "every", "out.ctm")
+    run(*chain, "third", "out.ctm")
+    for key, timed in read_ctm("out.ctm").items():
+        assert timed[-1].end == pytest.approx(len(speech.labels[key]) / 100, abs=0.03)
+
+
+def test_kaldi_reads_our_data_directories_whatever_the_audio(kaldi, run):
+    left, right = np.random.default_rng(0).integers(-3000, 3000, (2, 16_000)).astype(np.int16)
+    Path("in").mkdir()
+    soundfile.write("in/a sphere.WAV", left, 16_000, format="NIST")
+    soundfile.write("in/call.flac", np.column_stack([left, right]), 16_000)
+    soundfile.write("in/plain.wav", right, 16_000)
+    Path("in/wav.scp").write_text("sphere a sphere.WAV\ncall call.flac\nplain plain.wav\n")
+    Path("in/segments").write_text("a sphere 0 -1\nb call 0.25 0.75\nc call 0.5 1\nd plain 0 1\n")
+    Path("in/utt2channel").write_text("b 0\nc 1\n")
+    Path("in/utt2spk").write_text("a a\nb b\nc c\nd d\n")
+    run("step", "make-features", "in", "data")
+    kaldi(
+        """extract-segments scp:data/wav.scp data/segments ark:- | compute-mfcc-feats --dither=0 ark:- ark:- |
+        add-deltas --delta-order=1 ark:- ark:theirs
+        compute-cmvn-stats --spk2utt=ark:data/spk2utt scp:data/feats.scp ark:/dev/null"""
+    )
+    assert_tables_close(load("theirs"), load("data/feats.scp"), atol=2e-3)
+    run("features", "data", "again.ark")
+    assert_tables_close(load("again.ark"), load("data/feats.scp"), atol=0)
 
 
 def test_error_counts_match_compute_wer(kaldi, run):

@@ -81,7 +81,7 @@ def test_commas_in_keys_and_quotes_in_commands_are_kept():
 def test_frames_survive_a_trip_through_intervals(labels, shift):
     intervals = frames_to_intervals(np.array(labels), PHONES.names, shift)
     filled = fill_intervals(intervals, frames_duration(len(labels), shift), Repairs())
-    assert label_frames(filled, len(labels), PHONES, shift).tolist() == labels
+    assert label_frames(filled, len(labels), PHONES, shift, counted=True).tolist() == labels
 
 
 @pytest.mark.parametrize("form", ["ctm", "textgrid", "ids"])
@@ -96,15 +96,13 @@ def test_written_labels_read_back(speech, run, form):
 def test_a_key_cannot_lead_a_textgrid_out_of_its_folder(run):
     write_archive("post.ark", {"../up": np.float32([[1, 0]])})
     run("smooth", "--output-type", "textgrid", "post.ark", "grids")
-    assert [path.name for path in Path("grids").iterdir()] == ["..%2Fup.TextGrid"]
+    assert [path.name for path in Path("grids").glob("*.TextGrid")] == ["..%2Fup.TextGrid"]
 
 
 def test_labels_that_stop_early_or_run_late(caplog):
     Path("x.ctm").write_text(FORMS["a.ctm"])
-    assert labels_of("x.ctm", 30) == EXPECTED + [1] * 18
+    assert labels_of("x.ctm", 130) == EXPECTED + [1] + [2] * 117
     assert "1 utterance(s): the labels stopped early" in caplog.text
-    with pytest.raises(InputError, match=r"x.ctm: utterance u: the labels stop at 0.14 s"):
-        labels_of("x.ctm", 130)
     Path("x.ctm").write_text("u 1 0 2.0 aa\n")
     with pytest.raises(InputError, match="but the audio ends at"):
         labels_of("x.ctm", 170)

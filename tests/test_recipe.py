@@ -65,7 +65,7 @@ def test_the_frames_task_and_applying_it(run, corpus, small):
     shutil.move("exp", "moved")
     run("apply", "moved", "new", "out")
     applied = {key.removeprefix("test0-"): matrix for key, matrix in load("out/posteriors.scp").items()}
-    assert accuracy(applied, labels) > 90 and len(list(Path("out/textgrids").iterdir())) == 5
+    assert accuracy(applied, labels) > 90 and len(list(Path("out/textgrids").glob("*.TextGrid"))) == 5
 
 
 @pytest.mark.slow
@@ -88,6 +88,16 @@ def test_a_rerun_redoes_exactly_what_changed(corpus):
     assert "run from --stage 0" in refusal(*options, "--epochs", 6, "--stage", 6)
     changed = run_recipe(*options)
     assert figures(changed)["mlp"] < figures(first)["mlp"] and figures(changed, "dev") == figures(first, "dev")
+
+
+@pytest.mark.slow
+def test_a_moved_experiment_is_mended_without_training_again(corpus):
+    options = ["--corpus", corpus, "--fractions", "100", "--systems", "mlp mad", "--epochs", 5]
+    first = run_recipe(*options, exp="old")
+    shutil.move("old", "exp")
+    models = {path: path.stat().st_mtime_ns for path in Path("exp").glob("share*/**/model.npz")}
+    assert run_recipe(*options) == first and len(load("exp/share100_seed0/mlp/mad/test.scp")) == 10
+    assert len(models) == 2 and models == {path: path.stat().st_mtime_ns for path in models}
 
 
 @pytest.mark.slow

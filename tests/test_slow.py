@@ -94,7 +94,7 @@ def test_the_pipelines_page_runs_as_written(kaldi, data):
         printed += kaldi(f"CORPUS='{data}/librispeech' {command}")
     rates = [float(rate) for rate in re.findall(r"%WER ([\d.]+)", printed)]
     assert len(rates) == 2 and rates[1] < rates[0] < 60
-    assert re.search(r"\(\d+, 40\)", printed) and list(Path("exp/new/textgrids").iterdir())
+    assert re.search(r"\(\d+, 40\)", printed) and list(Path("exp/new/textgrids").glob("*.TextGrid"))
 
 
 def test_the_page_on_changing_the_recipe_runs_as_written():
@@ -132,6 +132,8 @@ def test_the_first_releases_experiments_and_manual_still_work(tmp_path):
     stored = json.loads(Path("exp/results.json").read_text())
     shell("gslpy apply exp exp/data/test after")
     assert_tables_close(load("after/posteriors.scp"), load("before/posteriors.scp"), atol=1e-4)
+    shell("gslpy apply exp exp/data/dev before")  # that release's outputs count as gslpy's own
+    assert {path.stem for path in Path("before/textgrids").glob("*.TextGrid")} == set(load("before/posteriors.scp"))
     assert "run from --stage 0" in shell(f"'{ROOT}/run.sh' {options} --exp exp --stage 7", check=False).stderr
     assert figures(recipe(options)) == pytest.approx(figures(stored), abs=0.3)
     exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", Path("old/docs/python.md").read_text())), {})

@@ -150,21 +150,8 @@ def test_trackers_learn_from_archives_with_missing_samples(run):
         ys["u0"][40:60, 1] = np.nan
         write_archive(f"{part}.y", ys)
     for name in TRACKERS:
-        start = ["--start", "rnn"] if name == "rnn-kalman" else []
-        run(
-            "train-tracker",
-            "--tracker",
-            name,
-            "--states",
-            6,
-            *start,
-            "--dev",
-            "dev.x",
-            "dev.y",
-            "train.x",
-            "train.y",
-            name,
-        )
+        own = {"rnn-kalman": "--start rnn", "hmm-regression": "--states 6", "switching-kalman": "--states 6"}
+        run(*f"train-tracker --tracker {name} {own.get(name, '')} --dev dev.x dev.y train.x train.y {name}".split())
         run("track", name, "test.x", "out.ark")
         errors[name] = json.loads(run("score-tracks", "--json", "out.ark", "test.y"))
         assert errors[name]["samples"] == 3 * 300 * 2 - 20
@@ -173,13 +160,13 @@ def test_trackers_learn_from_archives_with_missing_samples(run):
     assert rmse["rnn-kalman"] <= rmse["rnn"] < rmse["linear"]
 
 
-@pytest.mark.parametrize("order", ["01", "10"])
-def test_binary_est_tracks_read_as_their_text_form(data, order):
+@pytest.mark.parametrize(("order", "breaks"), [("01", "BreaksPresent true\n"), ("10", "")])
+def test_binary_est_tracks_read_as_their_text_form(data, order, breaks):
     rows = np.loadtxt(data / "mocha-sample/fsew0_001.ema")
     times, values = read_track(data / "mocha-sample/fsew0_001.ema")
     np.testing.assert_array_equal(values, rows[:, 2:])
     rows[100:103, 1] = 0
-    header = f"EST_File Track\nDataType binary\nByteOrder {order}\nNumFrames {len(rows)}\nNumChannels 20\nBreaksPresent true\nEST_Header_End\n"
+    header = f"EST_File Track\nDataType binary\nByteOrder {order}\nNumFrames {len(rows)}\nNumChannels 20\n{breaks}EST_Header_End\n"
     Path("x.ema").write_bytes(header.encode() + rows.astype("<f4" if order == "01" else ">f4").tobytes())
     binary, text = (to_frame_rate(*track, 190) for track in (read_track(Path("x.ema")), (times, values)))
     missing = np.isnan(binary).any(axis=1)

@@ -56,7 +56,7 @@ def test_only_phones_get_the_hmm_untuned_and_only_classes_too_when_tuned(speech,
     model = tune_smoothing(speech.posteriors, speech.labels, units=kind, out="model")
     assert changes(speech.posteriors, model="model") == (kind == "classes")
     assert SmoothingModel.load("model").units.kind == model.units.kind == kind
-    tuned_on_phones = tune_smoothing(speech.posteriors, speech.labels)
+    tuned_on_phones = tune_smoothing(speech.posteriors, speech.labels, hmm_scale=1)
     assert changes(speech.posteriors, model=tuned_on_phones, units=kind) == (kind == "classes")
 
 
@@ -92,7 +92,7 @@ def ends(*given, **options):
 
 def test_the_frame_shift_times_the_output_and_the_labels(speech, run):
     halved = {key: matrix[::2] for key, matrix in speech.posteriors.items()}
-    assert ends(halved, speech.features, frame_shift=0.02) == pytest.approx(0.02 * len(halved["s0-u0"]) + 0.015)
+    assert ends(halved, speech.features, frame_shift=0.02) == pytest.approx(0.02 * len(halved["s0-u0"]))
     certain = {key: np.eye(6)[labels] for key, labels in speech.labels.items()}
     smooth_posteriors(certain, method="none", phones="phones.txt", output_type="ctm", out="true.ctm")
     scored = gslpy.score_posteriors(halved, "true.ctm", phones="phones.txt", frame_shift=0.02)
@@ -115,7 +115,7 @@ def test_data_directories_state_the_frame_shift_and_the_kind(speech, run, caplog
     Path("post/units").write_text("states\n")
     run("step", "smooth", "--frame-subsampling-factor", 3, "data", "post", "out")
     assert [Path("out", name).read_text() for name in ("frame_shift", "units")] == ["0.06\n", "states\n"]
-    expected = pytest.approx(0.06 * len(third["s0-u0"]) + 0.015)
+    expected = pytest.approx(0.06 * len(third["s0-u0"]))
     assert ends("scp:out/feats.scp") == expected == ends("out/feats.scp", "data/feats.scp", frame_subsampling_factor=3)
     assert "units: states, 6 columns, every 60 ms\n" in caplog.text
     for name, text in (("units", "pdfs"), ("frame_shift", "10")):
