@@ -181,3 +181,20 @@ class Moments:
 
     def normalize(self, features: Array) -> Array:
         return (features - self.mean) / self.deviation if len(features) else features
+
+
+def sharpening_power(posteriors: Array, confidence: float) -> float:
+    """The power, from 1 to 64, that brings the best column's mean probability up to `confidence`."""
+    sample = posteriors[:: -(-len(posteriors) // 1024)]
+    if sample.max(axis=1).mean() >= confidence:
+        return 1.0
+    logarithms = safe_log(sample)
+    low, high = 1.0, 64.0
+    for _ in range(8):
+        power = (low * high) ** 0.5
+        low, high = (power, high) if softmax(power * logarithms).max(axis=1).mean() < confidence else (low, power)
+    return float(low)
+
+
+def raised(posteriors: Array, power: float) -> Array:
+    return posteriors if power == 1 else softmax(power * safe_log(posteriors))

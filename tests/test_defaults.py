@@ -10,6 +10,7 @@ from scipy.special import softmax
 import gslpy
 from gslpy import InputError, smooth_posteriors, write_archive
 from gslpy.arrays import runs
+from gslpy.smoothing.calibrate import unsharpened
 
 
 def raised(posteriors, power):
@@ -18,12 +19,32 @@ def raised(posteriors, power):
 
 def test_flat_posteriors_gain_as_others_do(speech):
     flat = raised(speech.posteriors, 1 / 16)
-    usual, found, unsharpened = (
+    usual, found, as_given = (
         accuracy(smooth_posteriors(given, **options), speech.labels)
         for given, options in ((speech.posteriors, {}), (flat, {}), (flat, {"sharpness": 1}))
     )
-    assert found > usual - 6 and found > unsharpened + 10
+    assert found > usual - 6 and found > as_given + 10
     assert smooth_posteriors(flat)["s0-u0"].max() < 0.3  # and stay as flat as they came
+
+
+def test_flat_posteriors_keep_their_unlikely_columns_unlikely():
+    """Else a class that is scored as the sum of many columns, like TIMIT's silence, would win everywhere."""
+    sharp, smoothed = np.array([[1, 1e-8, 1e-8]]), np.array([[0.39, 0.6, 0.01]])
+    found = unsharpened(sharp, smoothed, 8)[0]
+    assert found[1] / found[0] == pytest.approx((0.6 / 0.39) ** (1 / 8)) and found[2] < 0.2 * found[1]
+
+
+@pytest.mark.parametrize("power", [1, 1 / 8])
+def test_a_steady_first_pass_at_20_ms_is_not_taken_for_one_at_10(caplog, power):
+    from scipy.ndimage import gaussian_filter1d
+
+    rng = np.random.default_rng(0)
+    labels = np.repeat(rng.integers(30, size=3000), rng.geometric(1 / 7, 3000) + 2)
+    logits = gaussian_filter1d(6 * np.eye(30)[labels] + 3 * rng.standard_normal((len(labels), 30)), 2, axis=0)
+    for step, kind in ((1, "phones"), (2, "classes")):
+        caplog.clear()
+        smooth_posteriors({"u": softmax(power * logits[::step], axis=1)}, method="none")
+        assert f"units: {kind}" in caplog.text
 
 
 @pytest.mark.parametrize("speakers", [False, True])
@@ -156,6 +177,16 @@ def test_one_speakers_labels_promise_no_more_than_others_get():
         for given in (model, None)
     )
     assert tuned >= untuned - 0.2 and model.dev["after"] < model.dev["untuned"] + 2
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_speaker_who_repeats_one_phrase_does_not_set_the_model(speech, named):
+    rng = np.random.default_rng(0)
+    labels = {f"u{n}": np.repeat(np.tile([1, 3, 2], 8), rng.integers(4, 13, 24)) for n in range(12)}
+    noisy = {key: softmax(2.2 * np.eye(6)[y] + 2 * rng.standard_normal((len(y), 6)), 1) for key, y in labels.items()}
+    model = gslpy.tune_smoothing(noisy, labels, utt2spk=dict.fromkeys(labels, "s") if named else None)
+    tuned, untuned = (accuracy(smooth_posteriors(speech.posteriors, model=m), speech.labels) for m in (model, None))
+    assert tuned >= untuned - 0.2
 
 
 def test_a_dev_set_too_small_to_tell_leaves_the_units_open(speech):

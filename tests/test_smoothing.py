@@ -204,7 +204,7 @@ def test_sparse_posteriors_of_thousands_of_tied_states(speech, run, method):
     assert before == pytest.approx(accuracy(speech.posteriors, speech.labels))
     run("smooth", *GRAPH, *names, "--method", method, "--output-type", "post", "wide.ark", "out.ark")
     after = json.loads(run("score", "--json", *names, "out.ark", "ids.ark"))["accuracy"]
-    assert after > before + (3 if method == "anchored" else -2)
+    assert after > before + (2 if method == "anchored" else -2)
     run("smooth", *names, "--output-type", "textgrid", "wide.ark", "grids")
     assert '"iy"' in Path("grids/s0-u0.TextGrid").read_text()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gslpy.arrays import Array, runs
+from gslpy.arrays import Array, raised, runs, sharpening_power
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.units import Units
 from gslpy.limits import MAX_LOOP, check_loop
@@ -14,7 +14,9 @@ from gslpy.sequence.phone_loop import STATES
 _SAMPLE_FRAMES = 20_000
 _SAMPLE_VALUES = 2**22
 # `benchmarks/run.py units` prints these measures for real posteriors of each kind.
-_PHONE_PERSISTENCE = 0.47
+# A steady first pass is as persistent at 20 ms a frame as a flickering one at 10 ms, so it must show more.
+_SHORT_RUNS, _PHONE_PERSISTENCE = (0.3, 0.52), (0.6, 0.47)
+_CONFIDENCE = 0.7  # to which flatter posteriors are sharpened, since they seem to last longer than they do
 _BACKGROUND_RUNS = 0.25
 _LARGEST_INVENTORY = 256  # without names, more columns than this are not trusted to be phones
 
@@ -27,7 +29,8 @@ def sample_of(posteriors: Posteriors) -> Array:
     room = min(_SAMPLE_FRAMES, _SAMPLE_VALUES // posteriors.columns)
     count = -(-room * len(keys) // sum(posteriors.rows.values()))
     places = np.unique(np.linspace(0, len(keys) - 1, count).astype(int))
-    return np.concatenate([posteriors[keys[place]][:room] for place in places])
+    sample = np.concatenate([posteriors[keys[place]][:room] for place in places])
+    return raised(sample, sharpening_power(sample, _CONFIDENCE))
 
 
 def persistence(posteriors: Array) -> float:
@@ -54,7 +57,8 @@ def commonest(posteriors: Array) -> tuple[int, float, float]:
 def _kind(sample: Array, named: bool) -> tuple[str, str]:
     """The kind, and the reason for it. In doubt it is `classes`, whose defaults are safe for all."""
     columns = sample.shape[1]
-    lasting = persistence(sample) >= _PHONE_PERSISTENCE
+    short = np.mean(np.diff(runs(sample.argmax(axis=1))[1]) < STATES)
+    lasting = persistence(sample) >= np.interp(short, _SHORT_RUNS, _PHONE_PERSISTENCE)
     _, of_frames, of_runs = commonest(sample)
     # Silence may be as common as a blank or a background class, but it does not come between most of the others.
     between = of_runs >= _BACKGROUND_RUNS and of_frames >= (0.5 if lasting else 0.3)

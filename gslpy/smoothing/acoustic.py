@@ -5,9 +5,10 @@ The last stage, calibrate, depends on who reads the result, so `pipeline` does i
 
 from dataclasses import replace
 
-from gslpy.arrays import Array, safe_log, softmax
+from gslpy.arrays import Array, raised, safe_log
 from gslpy.graph.cosine_search import CosineIndex
 from gslpy.sequence.phone_loop import PhoneCounts
+from gslpy.smoothing.calibrate import unsharpened
 from gslpy.smoothing.embed import SpanEmbedding, telling_columns
 from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.options import AcousticOptions
@@ -18,13 +19,9 @@ from gslpy.smoothing.time_model import TimeModel
 from gslpy.smoothing.vote import first_votes, vote, voters
 
 
-def _raised(posteriors: Array, power: float) -> Array:
-    return posteriors if power == 1 else softmax(power * safe_log(posteriors))
-
-
 def _prepared(span: Span, sharpness: float) -> Span:
     """The span as the stages expect one: posteriors that are not flat, and features that follow the sounds."""
-    return span._replace(posteriors=_raised(span.posteriors, sharpness), features=telling_columns(span))
+    return span._replace(posteriors=raised(span.posteriors, sharpness), features=telling_columns(span))
 
 
 class AcousticSmoother:
@@ -63,4 +60,6 @@ class AcousticSmoother:
         if options.hmm_scale:
             time_model = once(TimeModel, span, counts if options.hmm_counts == "labels" else None)
             smoothed = time_model.apply(smoothed, once(safe_log, smoothed), options)
-        return self._span.posteriors if smoothed is span.posteriors else _raised(smoothed, 1 / (options.sharpness or 1))
+        if smoothed is span.posteriors:
+            return self._span.posteriors
+        return unsharpened(span.posteriors, smoothed, options.sharpness or 1)

@@ -5,6 +5,8 @@ import numpy as np
 from gslpy.arrays import Array, normalize_rows, safe_log, softmax
 from gslpy.smoothing.options import DecodingOptions
 
+_RIVAL = 0.3  # of the best column's probability
+
 
 def lost_scale(before: Array, after: Array) -> float:
     """The factor that gives smoothed log posteriors the contrast of the first pass's.
@@ -49,3 +51,16 @@ def restore_confidence(before: Array, after: Array) -> Array:
         power = (low + high) / 2
         low, high = (low, power) if softmax(power * sample).max(axis=1).mean() > target else (power, high)
     return normalize_rows(after ** np.float32(high))
+
+
+def unsharpened(sharp: Array, smoothed: Array, sharpness: float) -> Array:
+    """`smoothed`, as flat as the first pass was before it became `sharp`.
+
+    Averaging lifts the unlikely columns, and flattened they would add up to a rival. So they sink back.
+    """
+    if sharpness == 1:
+        return smoothed
+    logarithms = safe_log(smoothed)
+    unlikely = np.maximum(1 - smoothed / (_RIVAL * smoothed.max(axis=1, keepdims=True)), 0)
+    lifted = np.maximum(logarithms - safe_log(sharp), 0)
+    return softmax((logarithms - max(1 - 1 / sharpness, 0) * unlikely * lifted) / sharpness)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from gslpy.smoothing.acoustic import AcousticSmoother
     from gslpy.smoothing.paper import PaperSmoother
 
+_FAR_TOO_FLAT = 2  # from this sharpness on, the result is in no danger of being too sure
+
 log = logging.getLogger(__name__)
 
 
@@ -70,14 +72,14 @@ def smooth_table(
 
     def smooth(span: Span) -> list[tuple[str, Array]]:
         smoother = Smoother(span, device)
-        chosen.append(smoother.resolve(options))
+        chosen.append(resolved := smoother.resolve(options))
         smoothed = smoother(options, model.counts)
         unchanged = smoothed is span.posteriors
         free = span.unseeded()  # labelled frames are certain, and say nothing of the contrast
         scale = 1.0
         if for_decoder and not unchanged:
             scale = lost_scale(span.posteriors[free], smoothed[free])
-        elif isinstance(options, AcousticOptions) and not unchanged:
+        elif isinstance(resolved, AcousticOptions) and not unchanged and (resolved.sharpness or 1) < _FAR_TOO_FLAT:
             smoothed[free] = restore_confidence(span.posteriors[free], smoothed[free])
         return [
             (key, posteriors.convert(key, None if unchanged else rows, output_type, scale))

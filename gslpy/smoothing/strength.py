@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gslpy.arrays import Array, runs, safe_log, softmax
+from gslpy.arrays import Array, runs, sharpening_power
 from gslpy.sequence.phone_loop import STATES
 from gslpy.smoothing.embed import CONTEXTUAL
 from gslpy.smoothing.options import AcousticOptions
@@ -18,24 +18,23 @@ class Fit(NamedTuple):
     A steady first pass has a doubt of 0.15 or less, a middling one 0.3, and a flickering one 0.55 or more.
     """
 
-    steady_graph: float = 3.0
+    brief: float = 0.25  # a factor on the graph's weight, for any units but lasting phones
+    small_span: float = 0.3  # another: few frames have poor neighbours
+    contextual: float = 0.67  # and another: a network's own states tell the first pass less that is new
+    steady_graph: float = 3.99
     flickering_graph: float = 5.0
-    small_span: float = 0.4  # a factor on the graph's weight: few frames have poor neighbours
-    contextual: float = 0.5  # another: a network's own states tell the first pass less that is new
-    brief: float = 0.33  # and one for any units but lasting phones
     steady_hmm: float = 2.2
     middling_hmm: float = 1.5
     flickering_hmm: float = 0.9
     steady_prior: float = 0.15
-    flickering_prior: float = 0.35
-    steady_confidence: float = 0.75  # the least mean probability of the best class, to which a flat input is sharpened
-    flickering_confidence: float = 0.4
+    flickering_prior: float = 0.47
+    steady_confidence: float = 0.84  # the least mean probability of the best class, to which a flat input is sharpened
+    flickering_confidence: float = 0.45
 
 
 FIT = Fit()
 
 _SURE = 0.9  # a run whose best frame is this probable is one that the first pass means
-_SHARPEST = 64.0
 _BACKGROUND_RUNS = 0.25
 
 
@@ -62,15 +61,7 @@ class Runs(NamedTuple):
 def sharpness_of(span: Span, found: Runs) -> float:
     """The power that makes a flat first pass as sure as others that flicker as little. Else an HMM overrules it."""
     least = np.interp(found.short().mean(), [0.3, 0.6], [FIT.steady_confidence, FIT.flickering_confidence])
-    sample = span.posteriors[:: -(-len(span.posteriors) // 1024)]
-    if sample.max(axis=1).mean() >= least:
-        return 1.0
-    logarithms = safe_log(sample)
-    low, high = 1.0, _SHARPEST
-    for _ in range(8):
-        power = (low * high) ** 0.5
-        low, high = (power, high) if softmax(power * logarithms).max(axis=1).mean() < least else (low, power)
-    return low
+    return sharpening_power(span.posteriors, float(least))
 
 
 def doubt_of(span: Span, found: Runs) -> float:

@@ -12,7 +12,7 @@ _MOST_FOLDS = 10
 _UTTERANCE_FOLDS = 4
 _FEWEST_UTTERANCES = 4  # to show anything clearly
 # Standard errors by which a setting must beat the untuned one. Utterances of one speaker say less about other
-# speakers, so they must show more. `benchmarks/run.py small-dev` checks both on each dev speaker alone.
+# speakers, so they must show more.
 _CLEAR, _CLEAR_ON_ONE_SPEAKER = 1.0, 3.0
 
 
@@ -23,12 +23,11 @@ class Folds(NamedTuple):
     speakers: int
 
     @classmethod
-    def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None) -> "Folds":
+    def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None, fewest: int = _FEWEST_SPEAKERS) -> "Folds":
         """Of speakers, or of utterances where those are few or unknown."""
-        speakers = (
-            {name: number for number, name in enumerate(sorted({utt2spk[key] for key in keys}))} if utt2spk else {}
-        )
-        if utt2spk and len(speakers) >= _FEWEST_SPEAKERS:
+        names = sorted({utt2spk[key] for key in keys}) if utt2spk else []
+        speakers = {name: number for number, name in enumerate(names)}
+        if utt2spk and len(speakers) >= fewest:
             return cls(keys, {key: speakers[utt2spk[key]] % _MOST_FOLDS for key in keys}, "speaker", len(speakers))
         return cls(keys, {key: n % _UTTERANCE_FOLDS for n, key in enumerate(keys)}, "utterance", len(speakers))
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gslpy.limits import MAX_LOOP
 from gslpy.sequence.phone_loop import PhoneCounts, count_phones
 from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.model import SmoothingModel
-from gslpy.smoothing.options import PaperOptions, SmoothingOptions
+from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.paper import PaperSmoother
 from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.spans import Inputs, Span
@@ -25,6 +25,7 @@ from gslpy.tuning.cross_validation import Folds, choose, held_out_errors
 from gslpy.tuning.objectives import FrameErrors, Objective, count_scored
 
 _BANDWIDTH_FRAMES = 20_000
+_SEVERAL_SPEAKERS = 600  # seconds of speech that are taken to come from more than one, where no speaker is named
 
 log = logging.getLogger(__name__)
 
@@ -68,15 +69,16 @@ def _errors(
 ) -> Array:
     """(utterances, settings, decoders), in the order of `folds`.
 
-    Without `counts` from elsewhere, an utterance is judged under an HMM that was counted without its fold.
+    Without `counts` from elsewhere, an utterance is judged under an HMM that was counted without its speaker.
     """
     labels = objective.labels
     total = counts or _counts(labels, folds.keys, inputs.units)
-    counts_for = cache(lambda fold: counts or total.without(_counts(labels, folds.members(fold), inputs.units)))
+    apart = Folds.of(folds.keys, inputs.utt2spk, fewest=2)
+    counts_for = cache(lambda fold: counts or total.without(_counts(labels, apart.members(fold), inputs.units)))
 
     def of_span(span: Span) -> dict[str, Array]:
         smoother = Smoother(span, device)
-        fold_of = [folds.fold_of[key] if counts is None else 0 for key in span.keys]
+        fold_of = [apart.fold_of[key] if counts is None else 0 for key in span.keys]
         errors = np.zeros((len(span.keys), len(grid), len(objective.decoders)), int)
         for fold in set(fold_of):
             own = counts_for(fold)
@@ -89,6 +91,14 @@ def _errors(
 
     found = {key: errors for part in inputs.map(of_span, grid[-1], "tuning") for key, errors in part.items()}
     return np.array([found[key] for key in folds.keys])
+
+
+def _without_label_counts(grid: list[SmoothingOptions]) -> list[SmoothingOptions]:
+    untuned = grid[-1]
+    if not isinstance(untuned, AcousticOptions):
+        return grid
+    own: dict[str, Any] = {"hmm_counts": untuned.hmm_counts, "balance": untuned.balance}
+    return [*dict.fromkeys(replace(options, **own) for options in grid[:-1]), untuned]
 
 
 def search(
@@ -116,14 +126,23 @@ def search(
         alpha = _bandwidth(*source, inputs.units, untuned, device)
         tried = [replace(options, bandwidth=alpha) for options in grid[:-1] if isinstance(options, PaperOptions)]
         grid = [*tried, untuned]
-    grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
     folds = Folds.of([key for key in sorted(labels) if len(labels[key])], inputs.utt2spk)
+    seconds = sum(map(len, labels.values())) * inputs.units.frame_shift
+    one_speaker = folds.speakers == 1 or (not folds.speakers and seconds < _SEVERAL_SPEAKERS)
+    if one_speaker and training is None:
+        grid = _without_label_counts(grid)
+    grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
     errors = _errors(inputs, objective, grid, folds, counts if training else None, device)
     first = 0 if may_do_nothing else 1
+    before, as_untuned = (held_out_errors(errors[:, [row]], folds) for row in (0, -1))
+    if one_speaker and as_untuned < before and isinstance(untuned, AcousticOptions):
+        # One who reads a knitting pattern makes any amount of smoothing look good, in every fold.
+        first = len(grid) - 1
+        log.info("one speaker cannot show what would suit others better; give --utt2spk and more speakers")
     row, column = choose(errors[:, first:], folds)
     dev = {
-        "before": objective.figure(held_out_errors(errors[:, :1], folds)),
-        "untuned": objective.figure(held_out_errors(errors[:, -1:], folds)),
+        "before": objective.figure(before),
+        "untuned": objective.figure(as_untuned),
         "after": objective.figure(held_out_errors(errors[:, first:], folds)),
     }
     is_untuned = first + row == len(grid) - 1
