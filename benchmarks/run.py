@@ -11,6 +11,7 @@ import click
 from sections import (
     accuracy,
     acoustic,
+    defaults,
     graphs,
     machine,
     monophone,
@@ -42,6 +43,9 @@ SECTIONS = {
     "recipe": recipe.stages,
     "monophone": monophone.against_kaldi,
     "accuracy": accuracy.gains,
+    "defaults": defaults.on_test,
+    "small-dev": defaults.small_dev,
+    "fit": defaults.fit,
 }
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path, resolve_path=True)
 

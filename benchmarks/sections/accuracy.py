@@ -30,9 +30,7 @@ def _gains(bench, folder, name):
     for way, options in ways.items():
         yield note(f"{name}: gain, {way}", f"{accuracy(options) - before:+.2f}")
     make_graph("graph")
-    shell(
-        f"gslpy labels --phones {PHONES} ls/data/train/feats.scp ls/data/train/phones.ctm - | analyze-counts ark:- counts"
-    )
+    shell(f"gslpy labels --counts --phones {PHONES} ls/data/train/feats.scp ls/data/train/phones.ctm counts")
 
     def rate(options, part, scale):
         likelihoods = f"gslpy smooth {options} --priors counts --output-type loglikes {folder}/{part}.scp -"

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +53,7 @@ class Bench:
     def run_recipe(self, *options):
         return shell(shlex.join([str(ROOT / "run.sh"), *map(str, options)]))
 
+    @cache  # noqa: B019
     def first_pass(self, name, fraction):
         """The folder with its dev.scp and test.scp."""
         options = "--systems", name, "--fractions", fraction, "--stop-stage", 4
