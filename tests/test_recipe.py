@@ -96,7 +96,7 @@ def test_a_moved_experiment_is_mended_without_training_again(corpus):
     first = run_recipe(*options, exp="old")
     shutil.move("old", "exp")
     models = {path: path.stat().st_mtime_ns for path in Path("exp").glob("share*/**/model.npz")}
-    assert run_recipe(*options) == first and len(load("exp/share100_seed0/mlp/mad/test.scp")) == 10
+    assert run_recipe(*options) == first and len(load("exp/share100_seed0/mlp/mad/test.scp")) == 15
     assert len(models) == 2 and models == {path: path.stat().st_mtime_ns for path in models}
 
 

@@ -26,9 +26,9 @@ def test_a_tuned_model_helps_other_speakers_and_survives_its_file(speech, run):
     assert model.dev["before"] == pytest.approx(accuracy(speech.posteriors, speech.labels))
 
 
-def test_the_papers_grid_picks_its_best_point(speech, monkeypatch):
-    monkeypatch.setattr("gslpy.tuning.cross_validation._CLEAR_ON_ONE_SPEAKER", -1e9)
-    model = tune_smoothing(speech.posteriors, speech.labels, method="mad")
+def test_the_papers_grid_picks_its_best_point(speech):
+    training = {"train_labels": speech.labels, "train_posteriors": speech.posteriors}
+    model = tune_smoothing(speech.posteriors, speech.labels, **training, method="mad")
     options = {"method": "mad", "bandwidth": model.options.bandwidth}
     grid = [
         accuracy(

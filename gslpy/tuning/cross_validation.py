@@ -21,6 +21,7 @@ class Folds(NamedTuple):
     fold_of: Mapping[str, int]
     name: str
     speakers: int
+    cautious: bool = True  # whether the best setting is taken only if it is clearly better than the untuned one
 
     @classmethod
     def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None, fewest: int = _FEWEST_SPEAKERS) -> "Folds":
@@ -43,7 +44,9 @@ def _best(errors: Array) -> tuple[int, int]:
     return int(row), int(column)
 
 
-def _choose(errors: Array, numbers: Array, margin: float) -> tuple[int, int]:
+def _choose(errors: Array, numbers: Array, folds: Folds) -> tuple[int, int]:
+    if not folds.cautious:
+        return _best(errors)
     untuned = errors.shape[1] - 1, _best(errors[:, -1:])[1]
     if len(errors) < _FEWEST_UTTERANCES or len(set(numbers)) < 2:
         return untuned
@@ -53,17 +56,14 @@ def _choose(errors: Array, numbers: Array, margin: float) -> tuple[int, int]:
         own = numbers == fold
         row, column = _best(errors[~own])
         saved[own] = errors[own, -1, _best(errors[~own, -1:])[1]] - errors[own, row, column]
+    margin = _CLEAR if folds.speakers > 1 else _CLEAR_ON_ONE_SPEAKER
     is_clear = saved.mean() > margin * saved.std(ddof=1) / np.sqrt(len(saved))
     return _best(errors) if is_clear else untuned
 
 
-def _margin(folds: Folds) -> float:
-    return _CLEAR if folds.speakers > 1 else _CLEAR_ON_ONE_SPEAKER
-
-
 def choose(errors: Array, folds: Folds) -> tuple[int, int]:
     """A setting and a decoder, from (utterances, settings, decoders) errors. The last setting is the untuned one."""
-    return _choose(errors, folds.numbers(), _margin(folds))
+    return _choose(errors, folds.numbers(), folds)
 
 
 def held_out_errors(errors: Array, folds: Folds) -> int:
@@ -72,6 +72,6 @@ def held_out_errors(errors: Array, folds: Folds) -> int:
     total = 0
     for fold in set(numbers):
         own = numbers == fold
-        row, column = _choose(errors[~own], numbers[~own], _margin(folds))
+        row, column = _choose(errors[~own], numbers[~own], folds)
         total += int(errors[own, row, column].sum())
     return total

@@ -139,11 +139,15 @@ def search(
         # One who reads a knitting pattern makes any amount of smoothing look good, in every fold.
         first = len(grid) - 1
         log.info("one speaker cannot show what would suit others better; give --utt2spk and more speakers")
-    row, column = choose(errors[:, first:], folds)
+    candidates = errors[:, first:]
+    if training and training.posteriors:  # the paper's own procedure, which has no untuned setting
+        candidates = candidates[:, :-1]
+        folds = folds._replace(cautious=False)
+    row, column = choose(candidates, folds)
     dev = {
         "before": objective.figure(before),
         "untuned": objective.figure(as_untuned),
-        "after": objective.figure(held_out_errors(errors[:, first:], folds)),
+        "after": objective.figure(held_out_errors(candidates, folds)),
     }
     is_untuned = first + row == len(grid) - 1
     units = inputs.units
