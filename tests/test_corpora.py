@@ -245,7 +245,7 @@ def test_validate_lists_every_problem(run, mine):
     assert "10 utterance(s), no problems" in run("validate", mine / "dev")
     rewrite(mine / "dev/wav.scp", lambda key, _: f"{key} audio/{key}.wav")
     (mine / "audio/dev0-0.wav").unlink()
-    (mine / "audio/dev0-1.wav").write_bytes((mine / "audio/dev0-1.wav").read_bytes()[:9999])
+    (mine / "audio/dev0-1.wav").write_bytes((mine / "audio/dev0-1.wav").read_bytes()[:39_999])
     with open(mine / "dev/utt2spk", "a") as table, open(mine / "dev/phones.ctm", "a") as ctm:
         print("dev1-0 dev1\nstray dev1", file=table)
         print("dev1-1 1 0.1 0.5 aa", file=ctm)

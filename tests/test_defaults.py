@@ -27,6 +27,15 @@ def test_flat_posteriors_gain_as_others_do(speech):
     assert smooth_posteriors(flat)["s0-u0"].max() < 0.3  # and stay as flat as they came
 
 
+def test_a_decoder_gets_a_somewhat_flat_first_pass_unsharpened(speech):
+    given = raised(speech.posteriors, 0.4), speech.features, speech.utt2spk
+    found, expected = (
+        smooth_posteriors(*given, output_type="loglikes", priors="uniform", sharpness=power) for power in (None, 1)
+    )
+    assert_tables_close(found, expected, atol=0)
+    assert abs(smooth_posteriors(*given)["s0-u0"] - smooth_posteriors(*given, sharpness=1)["s0-u0"]).max() > 0.01
+
+
 def test_flat_posteriors_keep_their_unlikely_columns_unlikely():
     """Else a class that is scored as the sum of many columns, like TIMIT's silence, would win everywhere."""
     sharp, smoothed = np.array([[1, 1e-8, 1e-8]]), np.array([[0.39, 0.6, 0.01]])

@@ -1,4 +1,7 @@
-"""Kaldi's MFCCs and deltas: `compute-mfcc-feats --dither=0 | add-deltas --delta-order=1`."""
+"""Kaldi's MFCCs and deltas: `compute-mfcc-feats --dither=0 | add-deltas --delta-order=1`.
+
+These are four times as fast as kaldi-native-fbank's. Lhotse's are a little faster, but need a second to import torch.
+"""
 
 from functools import cache
 
@@ -15,7 +18,7 @@ TELEPHONE_RATE = 8000
 _FLOOR = np.finfo(np.float32).eps
 LOG_FLOOR = float(np.log(_FLOOR))  # the energy of digital silence
 _LEAK = np.float32(1 - 0.97)  # what pre-emphasis leaves of the previous sample
-_BLOCK = 1600  # frames at a time
+_BLOCK = 200  # frames at a time: larger arrays go back to the system when freed, and faulting them in again is slow
 
 
 def _mel(hertz: Array) -> Array:

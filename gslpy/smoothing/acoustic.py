@@ -8,7 +8,7 @@ from dataclasses import replace
 from gslpy.arrays import Array, raised, safe_log
 from gslpy.graph.cosine_search import CosineIndex
 from gslpy.sequence.phone_loop import PhoneCounts
-from gslpy.smoothing.calibrate import unsharpened
+from gslpy.smoothing.calibrate import FAR_TOO_FLAT, unsharpened
 from gslpy.smoothing.embed import SpanEmbedding, telling_columns
 from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.options import AcousticOptions
@@ -36,6 +36,8 @@ class AcousticSmoother:
     def resolve(self, options: AcousticOptions) -> AcousticOptions:
         """`options` with all that was left open set from the span."""
         sharpness = options.sharpness or self._once(sharpness_of, self._span, self._runs)
+        if options.sharpness is None and options.hmm_scale == 0 and sharpness < FAR_TOO_FLAT:
+            sharpness = 1.0  # it is the HMM that needs it, and a decoder does better without
         span = self._once(_prepared, self._span, sharpness)
         doubt = self._once(doubt_of, span, self._runs)
         return with_open_weights(replace(options, sharpness=sharpness), span, self._runs, doubt)

@@ -5,6 +5,7 @@ import numpy as np
 from gslpy.arrays import Array, normalize_rows, safe_log, softmax
 from gslpy.smoothing.options import DecodingOptions
 
+FAR_TOO_FLAT = 2  # the sharpness from which a first pass is in no danger of coming out too sure
 _RIVAL = 0.3  # of the best column's probability
 
 

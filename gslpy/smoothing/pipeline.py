@@ -9,7 +9,7 @@ from gslpy.arrays import Array
 from gslpy.compute.devices import check_device
 from gslpy.options import flag
 from gslpy.sequence.phone_loop import PhoneCounts
-from gslpy.smoothing.calibrate import lost_scale, restore_confidence
+from gslpy.smoothing.calibrate import FAR_TOO_FLAT, lost_scale, restore_confidence
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.spans import Inputs, Span
@@ -17,8 +17,6 @@ from gslpy.smoothing.spans import Inputs, Span
 if TYPE_CHECKING:
     from gslpy.smoothing.acoustic import AcousticSmoother
     from gslpy.smoothing.paper import PaperSmoother
-
-_FAR_TOO_FLAT = 2  # from this sharpness on, the result is in no danger of being too sure
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +77,7 @@ def smooth_table(
         scale = 1.0
         if for_decoder and not unchanged:
             scale = lost_scale(span.posteriors[free], smoothed[free])
-        elif isinstance(resolved, AcousticOptions) and not unchanged and (resolved.sharpness or 1) < _FAR_TOO_FLAT:
+        elif isinstance(resolved, AcousticOptions) and not unchanged and (resolved.sharpness or 1) < FAR_TOO_FLAT:
             smoothed[free] = restore_confidence(span.posteriors[free], smoothed[free])
         return [
             (key, posteriors.convert(key, None if unchanged else rows, output_type, scale))
