@@ -1,6 +1,6 @@
 """Kaldi's MFCCs and deltas: `compute-mfcc-feats --dither=0 | add-deltas --delta-order=1`.
 
-These are four times as fast as kaldi-native-fbank's. Lhotse's are a little faster, but need a second to import torch.
+These are eight times as fast as kaldi-native-fbank's, and nearly twice Lhotse's, which take over a second to import.
 """
 
 from functools import cache
