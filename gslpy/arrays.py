@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 from gslpy.errors import InputError, located
 from gslpy.limits import check_shape
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 Array = NDArray[Any]
 Table = Mapping[str, Any]  # arrays or tensors by utterance: a dict or an open archive
 TableSource = Table | str | Path  # or a Kaldi specifier that names one
 
 TINY = 1e-30  # the floor under a probability whose logarithm is needed
+_LIKELY = 0.002
 
 
 class LazyTable(Mapping[str, Array]):
@@ -115,6 +119,26 @@ def safe_log(probabilities: Array) -> Array:
 def offsets_of(lengths: Any) -> Array:
     """Where each utterance starts once all are stacked, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def leading(posteriors: Array) -> "sparse.csr_array":
+    """The likely columns of each row: about twenty, however many there are."""
+    from scipy import sparse
+
+    frames, columns = posteriors.shape
+    places = np.flatnonzero(posteriors > _LIKELY)
+    starts = np.searchsorted(places, np.arange(frames + 1) * columns).astype(np.int32)
+    return sparse.csr_array((posteriors.take(places), (places % columns).astype(np.int32), starts), (frames, columns))
+
+
+def one_hot(labels: Array, columns: int) -> "sparse.csr_array":
+    """A frame without a label has an empty row."""
+    from scipy import sparse
+
+    known = labels >= 0
+    return sparse.csr_array(
+        (np.ones(known.sum(), np.float32), labels[known], offsets_of(known)), (len(labels), columns)
+    )
 
 
 def even_groups(keys: Sequence[str], rows: Mapping[str, int], room: int) -> list[list[str]]:

@@ -63,7 +63,7 @@ recipe=${recipe:-timit-sample}
 options=(--config "$root/recipes/$recipe.conf" ${corpus:+--corpus "$corpus"} ${options[@]+"${options[@]}"})
 quick_systems=$systems
 settings=$(gslpy recipe options --default "task=$own_task" --default "exp=exp/$recipe" --default "cmd=$gslpy_cmd" \
-  --default "fractions=$fractions" ${task:+--task "$task"} "${options[@]}")
+  --default "fractions=$fractions" --default "nj=${default_nj:-1}" ${task:+--task "$task"} "${options[@]}")
 while IFS= read -r line; do printf -v "${line%%=*}" %s "${line#*=}"; done <<<"$settings"
 go_to_task "$task"
 if [[ $layout == timit-sample && -z $corpus && $task != prosody ]]; then sample=${sample:-$(gslpy fetch-sample)}; fi

@@ -30,6 +30,15 @@ def prepare(**given: Any) -> None:
     gslpy.prepare_corpus(**given)
 
 
+@command("prepare-lang")
+@click.argument("lang")
+@click.argument("transcripts", metavar="TEXT")
+@click.argument("out")
+def prepare_lang(**given: Any) -> None:
+    """Kaldi's symbol tables and lexicon transducer, from a folder with lexicon.txt and an ARPA model."""
+    gslpy.prepare_lang(**given)
+
+
 @command("make-data")
 @click.argument("manifests", nargs=-1, required=True)
 @click.argument("out")

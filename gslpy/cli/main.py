@@ -14,10 +14,21 @@ from gslpy import __version__
 from gslpy.errors import InputError, JobError
 
 _COMMANDS = {
-    "smoothing": ("smooth", "tune", "decode"),
-    "scoring": ("score", "score-phones", "score-tracks"),
+    "smoothing": ("smooth", "tune", "decode", "decode-words"),
+    "scoring": ("score", "score-phones", "score-words", "score-tracks"),
     "recipe": ("init", "apply", "report", "recipe"),
-    "data": ("validate", "fetch-sample", "prepare", "make-data", "labels", "subset", "combine", "attach", "wav"),
+    "data": (
+        "validate",
+        "fetch-sample",
+        "prepare",
+        "prepare-lang",
+        "make-data",
+        "labels",
+        "subset",
+        "combine",
+        "attach",
+        "wav",
+    ),
     "acoustic": ("features", "train", "forward"),
     "recognition": ("train-gmm", "decode-gmm", "align", "train-landmarks", "landmarks"),
     "tracking": ("train-tracker", "track", "accent-labels", "accent-rule"),

@@ -7,7 +7,7 @@ import click
 import gslpy
 from gslpy.cli import common
 from gslpy.cli.common import command, options_from
-from gslpy.io.options import VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
+from gslpy.io.options import SCORING_MODES, VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
 
 
 @command()
@@ -36,6 +36,23 @@ def score(as_json: bool, **given: Any) -> None:
 def score_phones(as_json: bool, **given: Any) -> None:
     """Phone error rate of decoded phones, with substitutions, deletions and insertions."""
     common.show(gslpy.score_phones(**given), as_json)
+
+
+@command("score-words")
+@click.argument("hypotheses")
+@click.argument("references")
+@common.json_option
+@common.source_option("--baseline", "FILE", "Other hypotheses to compare with, such as those without smoothing.")
+@common.utt2spk_option
+@common.choice_option(
+    "--mode",
+    SCORING_MODES,
+    "strict",
+    "A reference without a hypothesis is an error (strict), counts as deleted (all), or is left out (present).",
+)
+def score_words(as_json: bool, **given: Any) -> None:
+    """Word error rate of one Kaldi `text` file against another, with substitutions, deletions and insertions."""
+    common.show(gslpy.score_words(**given), as_json)
 
 
 @command("score-tracks")

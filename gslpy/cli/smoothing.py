@@ -8,14 +8,19 @@ import gslpy
 from gslpy.cli import common
 from gslpy.cli.common import choice_option, command, options_from, source_option
 from gslpy.io.options import FoldingOptions, ReadingOptions
-from gslpy.recognition.options import DECODED_FORMS
-from gslpy.smoothing.options import METHODS, OUTPUT_TYPES, DecodingOptions
+from gslpy.recognition.options import DECODED_FORMS, LatticeOptions
+from gslpy.smoothing.options import METHODS, OBJECTIVES, OUTPUT_TYPES, AcousticOptions, DecodingOptions
+
+_IN_TIME = "temperature", "time_weight", "hmm_scale", "hmm_counts", "prior_weight", "balance"
 
 _graph_inputs = common.stacked(
     source_option("--features", "RSPEC", "Features or embeddings, one row a frame, as stored."),
     common.utt2spk_option,
     common.priors_option,
     common.device_option,
+)
+_votes_option = source_option(
+    "--votes", "RSPEC", "A decoder's opinion of each frame: lattice posteriors over the columns, or an alignment."
 )
 decoded_option = choice_option(
     "--output-type",
@@ -37,6 +42,7 @@ decoded_option = choice_option(
     "column or phone id; ctm is a file and textgrid a folder.",
 )
 @source_option("--seed-labels", "LABELS", "Labels for some of the utterances. Their frames become seeds.")
+@_votes_option
 @_graph_inputs
 @options_from(ReadingOptions, *METHODS.values())
 @common.shard_option
@@ -49,9 +55,12 @@ def smooth(**given: Any) -> None:
 @click.argument("posteriors")
 @click.argument("labels")
 @common.model_out
-@choice_option("--objective", ("frames", "per"), "frames", "Frame accuracy, or phone error rate.")
+@choice_option("--objective", OBJECTIVES, "frames", "Frame accuracy, phone error rate, or Kaldi's decoder on loglikes.")
+@_votes_option
 @source_option("--train-labels", "LABELS", "Count the HMM and the priors from these, not from dev.")
 @source_option("--train-posteriors", "RSPEC", "Posteriors for --train-labels, to estimate α from.")
+@source_option("--train-features", "RSPEC", "Features for --train-labels, to take seeds from in place of dev's.")
+@source_option("--train-utt2spk", "FILE", "Their speakers, if they are not in --utt2spk.")
 @_graph_inputs
 @options_from(ReadingOptions, FoldingOptions, *METHODS.values(), DecodingOptions)
 def tune(**given: Any) -> None:
@@ -71,3 +80,20 @@ def tune(**given: Any) -> None:
 def decode(**given: Any) -> None:
     """Smooth as the model says, then find the best phone sequence."""
     gslpy.decode_phones(**given)
+
+
+@command("decode-words")
+@click.argument("graph")
+@click.argument("posteriors")
+@click.argument("out")
+@source_option("--model", "FILE", "From `gslpy tune`, best with --objective decoder. Flags override it.")
+@_graph_inputs
+@options_from(LatticeOptions)
+@options_from(ReadingOptions, AcousticOptions, without=("tier", "phones", *_IN_TIME))
+@common.shard_option
+def decode_words(**given: Any) -> None:
+    """Smooth a hybrid's posteriors, and decode them with Kaldi's latgen-faster-mapped.
+
+    GRAPH holds HCLG.fst and words.txt, with final.mdl there or in its parent. OUT gets lat.1.gz, num_jobs and text.
+    """
+    gslpy.decode_words(**given)

@@ -13,7 +13,7 @@ from gslpy.corpora.corpus import Description
 from gslpy.errors import InputError
 from gslpy.io.options import FRAME_SHIFT, TIMED_FORMS, ReadingOptions
 from gslpy.io.specifiers import Source
-from gslpy.jobs.job import Job
+from gslpy.jobs.job import Job, LatticeJob
 from gslpy.jobs.options import LaunchOptions
 from gslpy.jobs.patterns import expand
 from gslpy.options import names_of, updated
@@ -151,6 +151,15 @@ def _(manifests: Path, out: Path, given: Given) -> Job:
     return Job("make_data_dirs", {"manifests": [manifests]}, out, reads=reads, writes=writes)
 
 
+@_step("prepare-lang", None, "lang", "data", "out")
+def _(lang: Path, data: Path, out: Path, given: Given) -> Job:
+    """Symbol tables and transducers for Kaldi in OUT, from LANG's lexicon and ARPA model, and DATA's text."""
+    from gslpy.corpora.lang import LANG_FILES
+
+    arguments = {"lang": lang, "transcripts": data / "text"}
+    return Job("prepare_lang", arguments, out, writes=tuple(out / name for name in LANG_FILES))
+
+
 @_step("make-features", acoustic.features, "data", "out")
 def _(data: Path, out: Path, given: Given) -> Job:
     """Features for DATA. OUT is a script file, or becomes a copy of DATA with them as its feats.scp."""
@@ -230,6 +239,15 @@ def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
 def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
     """Smooth and decode POSTERIORS, into the script file OUT, or OUT/phones.scp."""
     return _phones_job("decode_phones", given | _graph_of(data, posteriors), data, out, "decode")
+
+
+@_step("decode-words", smoothing.decode_words, "graph", "data", "posteriors", "out")
+def _(graph: Path, data: Path, posteriors: Source, out: Path, given: Given) -> Job:
+    """Smooth POSTERIORS into Kaldi's decoder, in one pass or two. OUT gets lat.JOB.gz, num_jobs and text."""
+    from gslpy.recognition.kaldi_decoder import Decoder
+
+    arguments = given | _graph_of(data, posteriors) | {"graph": graph}
+    return LatticeJob("decode_words", arguments, out / "text", data / "utt2spk", reads=Decoder.files_of(graph))
 
 
 @_step("train-gmm", recognition.train_gmm, "train", "dev", "out")

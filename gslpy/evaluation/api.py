@@ -6,17 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from gslpy.arrays import Array, TableSource, as_array, matrix_sizes, name_of, runs
-from gslpy.errors import InputError, located, require_keys
-from gslpy.evaluation.tallies import summarize_phones, tally_frames, tally_phones, tally_tracks
+from gslpy.errors import InputError, first_few, located, require_keys
+from gslpy.evaluation.tallies import error_tally, summarize_edits, tally_frames, tally_phones, tally_tracks, tally_words
 from gslpy.io.label_reader import LabelReader
 from gslpy.io.labels import check_alignment
-from gslpy.io.options import VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
+from gslpy.io.options import SCORING_MODES, VECTOR_FORMS, FoldingOptions, FramingOptions, LabelOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.tables import Speakers, open_priors, open_speakers, open_table
 from gslpy.io.tracks import read_targets
 from gslpy.io.units import stated_units, with_frame_shift
+from gslpy.io.words import Transcripts, read_texts
 from gslpy.options import check_choice, parsed, refuse_unknown, updated
-from gslpy.scoring.significance import bootstrap_interval, pooled, proportions_p_value
+from gslpy.scoring.significance import bootstrap_interval, pooled, proportions_p_value, relative_gain
 
 _FRAMES_A_RUN = 2
 
@@ -95,7 +96,62 @@ def score_phones(
             found[key] = check_alignment(values, reader.units.columns or None)
     used = max([reference.columns_used, *(1 + int(values.max(initial=0)) for values in found.values())])
     folding = replace(reader.units, columns=reader.units.columns or used).folding(updated(FoldingOptions(), options))
-    return summarize_phones(list(tally_phones(_sequences(found, vectors, name), said, folding).values()))
+    return summarize_edits(list(tally_phones(_sequences(found, vectors, name), said, folding).values()), "phone")
+
+
+def _hypotheses(source: Transcripts, role: str, references: Mapping[str, str], mode: str) -> Mapping[str, str]:
+    name = name_of(source, role)
+    hypotheses = read_texts(source)
+    require_keys(hypotheses, references, name_of(references, "references"))
+    if missing := [key for key in references if key not in hypotheses]:
+        found = f"{name}: {len(missing)} utterance(s) missing: {first_few(missing)}"
+        if mode == "strict":
+            raise InputError(f"{found}; --mode all counts their words as deleted, and --mode present leaves them out")
+        log.warning("%s; %s", found, "their words count as deleted" if mode == "all" else "they are left out")
+
+    def all_numbers(texts: Mapping[str, str]) -> bool:
+        return "".join("".join(texts.values()).split()).isdecimal()
+
+    if all_numbers(hypotheses) and not all_numbers(references):
+        raise InputError(f"{name}: every word is a number; if those are ids, map them through words.txt first")
+    return hypotheses
+
+
+def score_words(
+    hypotheses: Transcripts,
+    references: Transcripts,
+    *,
+    baseline: Transcripts | None = None,
+    utt2spk: Speakers = None,
+    mode: str = "strict",
+) -> dict[str, Any]:
+    """The word error rate with its three parts; and the gain over `baseline`, in points and as a share of its errors.
+
+    Case, punctuation and marks such as <unk> are not scored. `mode` is as in Kaldi's `compute-wer`.
+    """
+    check_choice("mode", mode, SCORING_MODES)
+    said = read_texts(references)
+    found = _hypotheses(hypotheses, "hypotheses", said, mode)
+    other = found if baseline is None else _hypotheses(baseline, "baseline", said, mode)
+    if mode == "present":
+        said = {key: text for key, text in said.items() if key in found and key in other}
+    speakers = open_speakers(utt2spk)
+    if speakers is not None:
+        require_keys(said, speakers, name_of(speakers, "utt2spk"))
+    counts = tally_words(found, said)
+    after = error_tally(counts)
+    summary = summarize_edits(list(counts.values()), "word") | {"interval": bootstrap_interval(after, speakers)}
+    if baseline is None:
+        return summary
+    before = error_tally(tally_words(other, said))
+    share, share_interval = relative_gain(after, before, speakers)
+    return summary | {
+        "baseline_word_error_rate": pooled(before),
+        "gain": pooled(before) - pooled(after),
+        "gain_interval": bootstrap_interval(before, speakers, after),
+        "relative_gain": share,
+        "relative_gain_interval": share_interval,
+    }
 
 
 def score_tracks(predictions: TableSource, targets: TableSource, **options: Any) -> dict[str, Any]:

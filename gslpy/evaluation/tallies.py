@@ -8,9 +8,13 @@ import numpy as np
 from gslpy.arrays import Array, Table, as_array, matrix_of, name_of
 from gslpy.errors import InputError, located, require_keys
 from gslpy.io.labels import check_alignment
-from gslpy.scoring.edits import count_edits
+from gslpy.io.words import words_of
+from gslpy.scoring.edits import count_edits, edits_between
 from gslpy.scoring.frames import Folding, FrameScores
+from gslpy.scoring.significance import Tally
 from gslpy.scoring.tracks import TrackScores
+
+EDITS = "substitutions", "deletions", "insertions"
 
 
 def tally_frames(posteriors: Mapping[str, Array], labels: Mapping[str, Array], folding: Folding) -> FrameScores:
@@ -33,12 +37,25 @@ def tally_phones(decoded: Table, transcripts: Mapping[str, Array], folding: Fold
     return counts
 
 
-def summarize_phones(counts: list[Array]) -> dict[str, Any]:
-    totals = np.sum(counts, axis=0).tolist()
+def tally_words(hypotheses: Mapping[str, str], references: Mapping[str, str]) -> dict[str, Array]:
+    """The same for words, for each of the references. One that has no hypothesis counts as deleted."""
+    said = {key: words_of(text) for key, text in references.items()}
+    return {
+        key: np.array([*edits_between(words, words_of(hypotheses.get(key, ""))), len(words)])
+        for key, words in said.items()
+    }
+
+
+def error_tally(counts: Mapping[str, Array]) -> Tally:
+    return {key: (values[:3].sum(), values[3]) for key, values in counts.items()}
+
+
+def summarize_edits(counts: list[Array], unit: str) -> dict[str, Any]:
+    """`unit` is "phone" or "word"."""
+    totals = np.sum([np.zeros(4, int), *counts], axis=0).tolist()
     if not totals[3]:
-        raise InputError("the reference holds no phones")
-    names = "substitutions", "deletions", "insertions", "phones"
-    return {"phone_error_rate": 100 * sum(totals[:3]) / totals[3], **dict(zip(names, totals))}
+        raise InputError(f"the reference holds no {unit}s")
+    return {f"{unit}_error_rate": 100 * sum(totals[:3]) / totals[3], **dict(zip((*EDITS, f"{unit}s"), totals))}
 
 
 def tally_tracks(predicted: Table, truth: Mapping[str, Array], scores: TrackScores | None = None) -> TrackScores:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from gslpy.arrays import Array
+from gslpy.arrays import Array, normalize_rows
 
 _UNRELATED, _ALIKE = 0.5, 0.8  # cosines between which an edge's weight rises from nothing to full
 
@@ -18,6 +18,21 @@ def neighbor_affinity(neighbors: Array, cosines: Array) -> sparse.csr_array:
     weights = np.minimum((cosines[known] - _UNRELATED) / (_ALIKE - _UNRELATED), 1) / (2 * neighbors.shape[1])
     links = sparse.csr_array((weights, neighbors[known], indptr), (len(neighbors),) * 2)
     return links + links.T
+
+
+def soft_affinity(neighbors: Array, cosines: Array, points: int, temperature: float) -> sparse.csr_array:
+    """(nodes, points) weights: the softmax of each node's (nodes, k) cosines. One without neighbours has none."""
+    known = neighbors >= 0
+    weights = np.exp((np.where(known, cosines, -1) - np.maximum(cosines[:, :1], -1)) / np.float32(temperature)) * known
+    indptr = np.append(0, np.cumsum(known.sum(axis=1))).astype(np.int32)
+    return sparse.csr_array((normalize_rows(weights)[known], neighbors[known], indptr), (len(neighbors), points))
+
+
+def both_ways(links: sparse.csr_array) -> sparse.csr_array:
+    """Each node also hears those that chose it. Rows sum to 1, or are empty."""
+    both = links + links.T
+    both.data /= np.repeat(np.maximum(both.sum(axis=1), 1e-30), np.diff(both.indptr))
+    return both
 
 
 def time_affinity(offsets: Array) -> sparse.csr_array:

@@ -1,6 +1,6 @@
 """The unit vectors on which a graph is built. An embedding is fitted on some frames, and applies to any."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,10 @@ _SAMPLE = 4096  # rows that decide the principal axes
 _BLOCK = 2048
 _FRAME_WIDTH = 40  # frames are reduced to this before they are spliced
 _SKETCH = 512
+_VOTERS = 2**15  # rows that decide the discriminant axes
+_SCATTER_FLOOR = 0.05  # of a normalised column's variance
+_DISCRIMINANT_WIDTH = 128  # frames that are not spliced are reduced to this first
+_FEWEST_AXES = 8
 _ALONE = np.zeros(1, int)
 
 
@@ -43,6 +47,21 @@ class Projection(NamedTuple):
         axes = axes[:, -dimensions:] / energies ** (whitening / 2)
         return cls(taps, axes if sketch is None else sketch @ axes)
 
+    @classmethod
+    def discriminant(cls, frames: Array, taps: Array, dimensions: int, votes: Any) -> "Projection":
+        """The axes that best part the classes of sparse (frames, classes) `votes`, with unit variance within one."""
+        rows = np.arange(0, len(frames), -(-len(frames) // _VOTERS))
+        sample = _spliced(frames, rows, taps)
+        sample -= sample.mean(axis=0)
+        sums = votes[rows].T @ sample
+        between = sums.T @ (sums / (votes[rows].sum(axis=0)[:, None] + 1e-3)) / len(rows)
+        energies, axes = np.linalg.eigh((sample.T @ sample / len(rows) - between).astype(np.float64))
+        whitening = axes / np.sqrt(np.maximum(energies, 0) + _SCATTER_FLOOR)
+        kept = min(dimensions, max(votes.shape[1] - 1, _FEWEST_AXES))
+        return cls(
+            taps, (whitening @ np.linalg.eigh(whitening.T @ between @ whitening)[1][:, -kept:]).astype(np.float32)
+        )
+
     def __call__(self, frames: Array) -> Array:
         rows = np.arange(len(frames))
         if self.axes is None:
@@ -68,6 +87,16 @@ class Embedding(NamedTuple):
         frames = moments.normalize(frames) if moments else frames
         narrowing = Projection.fit(frames, _ALONE, _FRAME_WIDTH) if len(taps) > 1 else Projection()
         return cls(moments, narrowing, Projection.fit(narrowing(frames), taps, dimensions, whitening))
+
+    @classmethod
+    def discriminant(
+        cls, frames: Array, taps: Array, dimensions: int, votes: Any, normalize: bool = True
+    ) -> "Embedding":
+        """As `fit`, on the axes that tell the classes of `votes` apart."""
+        moments = Moments.of(frames) if normalize else None
+        frames = moments.normalize(frames) if moments else frames
+        narrowing = Projection.fit(frames, _ALONE, _FRAME_WIDTH if len(taps) > 1 else _DISCRIMINANT_WIDTH)
+        return cls(moments, narrowing, Projection.discriminant(narrowing(frames), taps, dimensions, votes))
 
     def __call__(self, frames: Array) -> Array:
         """(frames, dimensions) unit vectors."""

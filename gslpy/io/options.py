@@ -12,6 +12,7 @@ INPUT_TYPES = ("probs", "logprobs", "logits", "loglikes")
 TIMED_FORMS = ("ctm", "textgrid")
 LABEL_FORMS = ("ali", "ids", *TIMED_FORMS)
 VECTOR_FORMS = ("frames", "segments")
+SCORING_MODES = ("strict", "all", "present")
 UNIT_KINDS = ("phones", "states", "ctc", "classes")
 SETTING_FILES = ("frame_shift", "units")  # in which a data directory says what its rows are
 

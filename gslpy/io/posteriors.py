@@ -30,12 +30,18 @@ _ASK = "say what they are with --input-type logits, or loglikes and --priors; th
 log = logging.getLogger(__name__)
 
 
-def log_priors(counts: Any, columns: int) -> Array:
-    """From counts or probabilities, or "uniform". A class never seen is given no boost."""
+def prior_counts(counts: Any, columns: int) -> Array:
+    """From counts or probabilities, or "uniform"."""
     counts = np.ones(columns) if isinstance(counts, str) and counts == "uniform" else as_array(counts)
     if counts.shape != (columns,) or not (counts.min() >= 0 and 0 < counts.sum() < np.inf):
         hint = " (analyze-counts needs --counts-dim if the last class is unseen)" * (counts.size < columns)
         raise InputError(f"the priors must be {columns} counts, one a column, not negative; found {counts.size}{hint}")
+    return counts
+
+
+def log_priors(priors: Any, columns: int) -> Array:
+    """A class never seen is given no boost."""
+    counts = prior_counts(priors, columns)
     return np.log(np.where(counts > 0, counts / counts.sum(), 1)).astype(np.float32)
 
 

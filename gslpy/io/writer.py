@@ -130,7 +130,7 @@ def write_archive(
     with ExitStack() as stack:
         script = stack.enter_context(open_output(target.scp)) if target.scp else None
         archive = stack.enter_context(open_output(target.ark))
-        offsets = _write_records(archive, pairs, order, target.text, sparse)
+        offsets = write_records(archive, pairs, order, target.text, sparse)
         if script:
             path = os.path.abspath(target.ark)
             script.writelines(_encode(f"{key} {path}:{offset}\n") for key, offset in offsets.items())
@@ -146,16 +146,20 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _write_records(
-    stream: IO[bytes], pairs: Iterable[tuple[str, Any]], order: Sequence[str] | None, text: bool, sparse: bool
+def write_records(
+    stream: IO[bytes],
+    pairs: Iterable[tuple[str, Any]],
+    order: Sequence[str] | None = None,
+    text: bool = False,
+    sparse: bool = False,
 ) -> dict[str, int]:
-    """Write the records in `order`, holding those that arrive early on disk. Returns their offsets."""
+    """Write the records in `order`, holding those that arrive early on disk. Returns their offsets, in a file."""
     offsets: dict[str, int] = {}
     early: dict[str, tuple[int, int]] = {}
 
     def begin(key: str) -> None:
         stream.write(_encode(f"{key} "))
-        offsets[key] = stream.tell()
+        offsets[key] = stream.tell() if stream.seekable() else 0
 
     with ExitStack() as stack:
         waiting = None

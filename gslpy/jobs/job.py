@@ -3,14 +3,16 @@
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gslpy.io.lattices import LatticeFolder
 from gslpy.io.options import SETTING_FILES
 from gslpy.io.specifiers import Source, parse_specifier
 from gslpy.io.streams import is_pipe
+from gslpy.io.tables import combine_tables
 from gslpy.jobs.calls import Call, finished_marker
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def _plain(value: Any) -> Any:
 class Job:
     function: str  # one of `calls.VERSIONS`
     arguments: dict[str, Any]  # each Path and each Source among them is an input
-    output: Path  # the function's `out`
+    output: Path  # the file or folder whose name its log has
     speakers: Path | None = None  # an utt2spk, if the job can be split by speaker
     reads: tuple[Path, ...] = ()  # the inputs, where an argument is a folder of which only some files count
     writes: tuple[Path, ...] = ()  # the outputs, where `output` is such a folder
@@ -57,7 +59,12 @@ class Job:
     @property
     def call(self) -> Call:
         given = {name: value for name, value in sorted(self.arguments.items()) if value is not None}
-        return Call(self.function, {name: _plain(value) for name, value in (given | {"out": self.output}).items()})
+        return Call(self.function, {name: _plain(value) for name, value in (given | {"out": self.out}).items()})
+
+    @property
+    def out(self) -> Path:
+        """What the function is told to write."""
+        return self.output
 
     @property
     def has_pipe(self) -> bool:
@@ -119,7 +126,25 @@ class Job:
         return replace(
             self,
             arguments=self.arguments | {"shard": f"{number}/{count}"},
-            output=self.output.with_name(f"{self.output.stem}.{number}.scp"),
+            output=self.output.with_name(f"{self.output.stem}.{number}{self.output.suffix}"),
             speakers=None,
             data_dir=None,
         )
+
+    def gather(self, shards: Sequence["Job"]) -> None:
+        combine_tables([shard.output for shard in shards], out=self.output)
+
+
+class LatticeJob(Job):
+    """Its `output` is the `text` in a decoding's folder, and beside that lie a lat.JOB.gz for each shard."""
+
+    @property
+    def out(self) -> Path:
+        return self.output.parent
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path.absolute() for path in LatticeFolder(self.out).files(self.arguments.get("shard"))]
+
+    def gather(self, shards: Sequence[Job]) -> None:
+        LatticeFolder(self.out).gather(len(shards))

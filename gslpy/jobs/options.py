@@ -10,7 +10,7 @@ from gslpy.io.options import FoldingOptions
 from gslpy.options import Options, option, same_as
 from gslpy.recognition.options import GmmOptions
 
-TASKS = ("frames", "recognition", "landmarks", "tracking", "prosody")
+TASKS = ("frames", "words", "recognition", "landmarks", "tracking", "prosody")
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class Ledger:
         for path in sorted(self._exp.rglob(f"log/*{_SUFFIX}"), key=os.path.getmtime):
             record = Record.read(path)
             output = path.parents[1] / path.stem
-            if record.arguments.get("out") != str(output):  # the folder was moved
+            if record.arguments.get("out") not in (str(output), str(output.parent)):  # the folder was moved
                 record = Record()
             makers |= dict.fromkeys([str(output), *record.outputs], record)
             if path.stem in (f"{name}.scp" for name in TABLE_STEPS):

@@ -14,7 +14,6 @@ from typing import NamedTuple, TextIO
 
 from gslpy.compute.threads import thread_count
 from gslpy.errors import InputError, JobError
-from gslpy.io.tables import combine_tables
 from gslpy.io.text import read_utt2spk
 from gslpy.io.writer import is_own_pair
 from gslpy.jobs.calls import finished_marker
@@ -211,7 +210,7 @@ def run_jobs(jobs: Sequence[Job], options: LaunchOptions) -> None:
         _run_parts(parts, launcher, options)
     for (job, record), shards in zip(undone, splits):
         if len(shards) > 1:
-            combine_tables([shard.output for shard in shards], out=job.output)
+            job.gather(shards)
             record.finish(job)
         if job.speakers:
             _remove_shards(job, len(shards) if len(shards) > 1 else 0)

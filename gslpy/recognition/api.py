@@ -59,7 +59,7 @@ def decode_phones(
     """Smooth as `model` says, then find the best phone sequence, or with `transcripts` their best timing."""
     refuse_unknown(options, ReadingOptions, DecodingOptions)
     check_choice("output_type", output_type, DECODED_FORMS)
-    model = open_model(model).under(options)
+    model = open_model(model).under(options, for_decoder=True)
     reading = updated(ReadingOptions(), options)
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
     if output_type in TIMED_FORMS:

@@ -9,7 +9,6 @@ import numpy as np
 from gslpy.arrays import Array
 from gslpy.errors import InputError, located
 from gslpy.sequence.decoding import Segments, align, decode
-from gslpy.smoothing.calibrate import DecoderScores
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.spans import Inputs, Span
@@ -27,11 +26,12 @@ def decode_table(
     if counts is None or not counts.bigrams.size:
         raise InputError("the model holds no phone bigram; make one with `gslpy tune --objective per --units phones`")
     loop = counts.loop(inputs.units.hmm_states)
+    log_priors = counts.log_priors()
     options = model.options.without_time()
     log.info("%s with %s", "decoding" if transcripts is None else "aligning", replace(model, options=options).flags())
 
     def recognise(span: Span) -> list[tuple[str, Segments]]:
-        scores = DecoderScores(span.posteriors, Smoother(span, device)(options, counts), counts.priors())
+        scores = Smoother(span, model.seeds, device).for_decoder(options, log_priors)
         results = []
         for key, rows in span.split(scores(model.decoding)):
             with located(inputs.posteriors.name, key):

@@ -29,3 +29,20 @@ class LandmarkOptions(Options):
     )
     select: str = option("dev", "Choose each SVM's cost by dev error or by its margin.", choices=("dev", "risk"))
     seed: int = option(0, "The random seed.", low=0, high=2**32 - 1)
+
+
+@dataclass(frozen=True)
+class LatticeOptions(Options):
+    """The defaults of Kaldi's own steps/nnet3/decode.sh."""
+
+    passes: int = option(2, "With 2, the lattices of a first decoding vote in the second.", low=1, high=2)
+    acoustic_scale: float = option(
+        0.1, "Kaldi's --acwt, as without smoothing; 1 for a chain model.", low=1e-3, high=100
+    )
+    post_decode_acwt: float = option(
+        1.0, "Scales the lattices' acoustic costs; 10 for a chain model.", low=1e-3, high=100
+    )
+    beam: float = option(15.0, "The decoder's beam.", low=1e-3)
+    lattice_beam: float = option(8.0, "The lattices' beam.", low=1e-3)
+    max_active: int = option(7000, "The most states that stay active.", low=2, high=2**31 - 1)
+    min_active: int = option(200, "The fewest.", low=0, high=2**31 - 1)

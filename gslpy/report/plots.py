@@ -67,7 +67,7 @@ def by_fraction(rows: Sequence[Mapping[str, Any]], metric: str) -> Any:
 
 
 @_png
-def gains(by_name: Mapping[str, float], what: str) -> Any:
+def gains(by_name: Mapping[str, float], what: str, label: str = "Gain in accuracy, points") -> Any:
     ranked = sorted(by_name.items(), key=lambda item: -item[1])
     names = [name for name, _ in ranked]
     values = np.array([value for _, value in ranked])
@@ -76,7 +76,7 @@ def gains(by_name: Mapping[str, float], what: str) -> Any:
     named = len(names) <= _MOST_BARS
     axes.set_xticks(range(len(names)) if named else [], names if named else [], rotation=90 if len(names) > 10 else 0)
     axes.axhline(0, color="#444", linewidth=0.8)
-    axes.set(xlabel=what, ylabel="Gain in accuracy, points")
+    axes.set(xlabel=what, ylabel=label)
     return figure
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gslpy.arrays import Array
-from gslpy.evaluation.tallies import summarize_phones, tally_phones
+from gslpy.evaluation.tallies import EDITS, error_tally, summarize_edits, tally_phones
 from gslpy.io.archive import Archive
 from gslpy.recognition.gmm_hmm import Recognizer
 from gslpy.report import plots
@@ -16,8 +16,6 @@ from gslpy.report.experiment import Condition, Experiment
 from gslpy.report.page import Section
 from gslpy.report.results import Results, Row, change_cell
 from gslpy.scoring.significance import Tally
-
-_EDITS = "substitutions", "deletions", "insertions"
 
 
 class Recognition(Results):
@@ -48,24 +46,24 @@ class Recognition(Results):
         return tally_phones(decoded, self._reference(ctm).transcripts, experiment.folding)
 
     def count(self, system: str, condition: Condition, part: str) -> Tally:
-        return {key: (counts[:3].sum(), counts[3]) for key, counts in self._edits(system, condition, part).items()}
+        return error_tally(self._edits(system, condition, part))
 
     def sections(self, rows: list[Row]) -> Iterator[Section]:
         yield self._errors()
         yield from self._by_mixtures()
 
     def _errors(self) -> Section:
-        headings = [f"{kind.capitalize()}, %" for kind in _EDITS]
+        headings = [f"{kind.capitalize()}, %" for kind in EDITS]
         table = [["Training share", "System", *headings, "Change from the graph [95% interval]"]]
         self.details["errors"] = []
         for fraction in self.fractions:
             for system in self.systems:
                 edits = [self._edits(system, condition, "test") for condition in self.experiment.conditions(fraction)]
-                totals = summarize_phones([counts for part in edits for counts in part.values()])
+                totals = summarize_edits([counts for part in edits for counts in part.values()], "phone")
                 plain = system.partition("+")[0]
                 change = self.difference(system, plain, fraction) if plain != system and plain in self.systems else {}
                 self.details["errors"].append({"fraction": fraction, "system": system} | totals | change)
-                shares = (f"{100 * totals[kind] / totals['phones']:.2f}" for kind in _EDITS)
+                shares = (f"{100 * totals[kind] / totals['phones']:.2f}" for kind in EDITS)
                 table.append([f"{fraction}%", system, *shares, change_cell(change) if change else "-"])
         text = f"On test, over {len(self.experiment.folding.names)} classes. Silence counts."
         return Section("Errors", text, table, brief=True)

@@ -50,6 +50,14 @@ def bootstrap_interval(
     return [float(bound) for bound in np.percentile(values, [2.5, 97.5])]
 
 
+def relative_gain(tally: Tally, baseline: Tally, utt2spk: Mapping[str, str] | None = None) -> tuple[float, list[float]]:
+    """The percentage of the baseline's errors that are gone, and its 95% interval."""
+    saved = {key: (baseline[key][0] - errors, baseline[key][0]) for key, (errors, _) in tally.items()}
+    if not any(errors for _, errors in saved.values()):
+        return 0.0, [0.0, 0.0]
+    return pooled(saved), bootstrap_interval(saved, utt2spk)
+
+
 def proportions_p_value(a: float, b: float, trials: float) -> float:
     """The paper's two-sided test of two proportions. It treats frames as independent, which they are not."""
     mean = (a + b) / 2

@@ -45,6 +45,9 @@ class PhoneCounts(NamedTuple):
     def priors(self) -> Array:
         return (self.frames + 1) / (self.frames + 1).sum()
 
+    def log_priors(self) -> Array:
+        return np.log(self.priors(), dtype=np.float32)
+
     def loop(self, states: int = STATES, borrowed: float = 10.0) -> PhoneLoop:
         """A bigram whose rows each borrow some counts from the unigram, and self-loops from mean durations."""
         tokens = self.bigrams.sum(axis=0)

@@ -28,6 +28,7 @@ def smooth_posteriors(
     model: SmoothingModel | str | Path | None = None,
     priors: Any = None,
     seed_labels: TableSource | None = None,
+    votes: TableSource | None = None,
     output_type: str = "probs",
     out: Out = None,
     shard: str | None = None,
@@ -36,14 +37,14 @@ def smooth_posteriors(
 ) -> dict[str, Any]:
     """Smooth (frames, classes) posteriors, given by utterance as arrays or tensors, or as a Kaldi specifier.
 
-    `features` have one row a frame, as stored. `options` are those of `gslpy smooth`, such as `method="mad"` or
-    `input_type="logits"`. The result has the keys, order and shapes of `posteriors`. With `out`, it is streamed
-    there and not returned.
+    `features` have one row a frame, as stored. `votes` are a decoder's posteriors or alignment. `options` are those
+    of `gslpy smooth`, such as `method="mad"` or `input_type="logits"`. The result has the keys, order and shapes of
+    `posteriors`. With `out`, it is streamed there and not returned.
     """
     refuse_unknown(options, ReadingOptions, *METHODS.values())
     check_choice("output_type", output_type, OUTPUT_TYPES)
     reading = updated(ReadingOptions(), options)
-    model = open_model(model).under(options)
+    model = open_model(model).under(options, output_type == "loglikes")
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
     idle = model.options.idle_given(features is not None, output_type == "loglikes", model.counts is not None)
     refuse_idle(idle, options, type(model.options))
@@ -52,8 +53,9 @@ def smooth_posteriors(
     if output_type in TIMED_FORMS:
         inputs.check_times(reading)
     allow_in_place(inputs.posteriors.table, out)
+    reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
+    inputs.read_votes(votes, reader, model.options)
     if seed_labels is not None:
-        reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
         inputs.seeds = reader.read(seed_labels, inputs.posteriors.rows, partial=True)
     smoothed = smooth_table(inputs, model, output_type if output_type in INPUT_TYPES else "probs", device)
     if output_type in LABEL_FORMS:

@@ -1,5 +1,7 @@
 """Stage 5, calibrate: smoothed posteriors get the first pass's contrast back. A frame's best column stays its best."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gslpy.arrays import Array, normalize_rows, safe_log, softmax
@@ -26,16 +28,17 @@ def lost_scale(before: Array, after: Array) -> float:
     return float(np.clip(contrast(before) / max(contrast(after), 1e-6), 0.5, 4))
 
 
-class DecoderScores:
-    """Smoothed posteriors as gslpy's own decoder sees them."""
+class DecoderScores(NamedTuple):
+    posteriors: Array
+    log_priors: Array
+    scale: float  # which gives back the contrast that averaging took
 
-    def __init__(self, before: Array, after: Array, priors: Array):
-        scale = np.float32(lost_scale(before, after))
-        self._logarithms = scale * safe_log(after)
-        self._log_priors = scale * np.log(priors, dtype=np.float32)
+    def loglikes(self, prior_power: float = 1.0) -> Array:
+        return np.float32(self.scale) * (safe_log(self.posteriors) - np.float32(prior_power) * self.log_priors)
 
     def __call__(self, options: DecodingOptions) -> Array:
-        return options.acoustic_scale * (self._logarithms - options.prior_power * self._log_priors)
+        """As gslpy's own decoder sees them."""
+        return options.acoustic_scale * self.loglikes(options.prior_power)
 
 
 def restore_confidence(before: Array, after: Array) -> Array:

@@ -1,5 +1,6 @@
-"""Reuse between neighbouring points of a tuning grid."""
+"""Reuse between neighbouring points of a tuning grid, and between the parts of a span."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,9 +16,12 @@ class Memo:
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[tuple[Any, ...], Any]] = {}
+        self._lock = threading.RLock()
 
-    def __call__(self, stage: Callable[..., T], *arguments: Any) -> T:
-        name = stage.__qualname__
-        if name not in self._latest or not all(map(_same, self._latest[name][0], arguments)):
-            self._latest[name] = arguments, stage(*arguments)
-        return self._latest[name][1]
+    def __call__(self, stage: Callable[..., T], *arguments: Any, name: str = "") -> T:
+        """`name` keeps apart two uses of one function."""
+        name += stage.__qualname__
+        with self._lock:
+            if name not in self._latest or not all(map(_same, self._latest[name][0], arguments)):
+                self._latest[name] = arguments, stage(*arguments)
+            return self._latest[name][1]

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from gslpy.arrays import Array
 from gslpy.errors import InputError
 from gslpy.io.model_file import read_model, write_model
 from gslpy.io.options import FRAME_SHIFT, FramingOptions, ReadingOptions
@@ -12,6 +13,7 @@ from gslpy.io.units import Units, stated_units, with_frame_shift
 from gslpy.options import flag, given_for, updated
 from gslpy.sequence.phone_loop import PhoneCounts
 from gslpy.smoothing.options import METHODS, AcousticOptions, DecodingOptions, SmoothingOptions, method_options
+from gslpy.smoothing.seeds import Seeds
 
 _KIND = "smoothing"
 
@@ -25,15 +27,26 @@ class SmoothingModel:
     by_speaker: bool = False  # whether it was tuned with graphs that span speakers
     subsampling: int = 1  # the frame subsampling factor that it was tuned with
     dev: dict[str, float] = field(default_factory=dict)  # the held-out objective: before, untuned and after
+    objective: str | None = None  # what it was tuned for
+    seeds: Seeds | None = None
+    given_priors: Array | None = None  # the counts with which it was tuned for a decoder, if they are not the labels'
 
     @property
     def _own_frame_shift(self) -> float | None:
         """A shift that later inputs have too, unless they say otherwise. One from subsampling is given anew."""
         return self.units.frame_shift if self.subsampling == 1 and self.units.frame_shift != FRAME_SHIFT else None
 
-    def under(self, keywords: Mapping[str, Any]) -> "SmoothingModel":
+    def priors(self) -> Array | None:
+        return self.counts.priors() if self.counts and self.given_priors is None else self.given_priors
+
+    def under(self, keywords: Mapping[str, Any], for_decoder: bool = False) -> "SmoothingModel":
         """The model with the smoothing and decoding options that `keywords` set."""
         tuned = self.options
+        if keywords.get("seed_vote_weight") and self.seeds is None:
+            raise InputError("--seed-vote-weight would do nothing here: it is for a --model that keeps seeds")
+        if for_decoder and self.objective == "frames" and isinstance(tuned, AcousticOptions):
+            # What suits frames is a poor guide to what suits a decoder.
+            tuned = replace(tuned, vote_weight=None, seed_vote_weight=0.0, bias_weight=None, graph_weight=None)
         if self.counts and keywords.get("units") not in (None, self.units.kind, "phones", "classes"):
             tuned = tuned.without_time()
         return replace(self, options=method_options(keywords, tuned), decoding=updated(self.decoding, keywords))
@@ -61,7 +74,7 @@ class SmoothingModel:
         """Settings tuned for one kind of graph, or at one frame rate, could do harm on another."""
         if self.counts is None or self.options.method == "none" or not self.options.strength:
             return
-        weighted = isinstance(self.options, AcousticOptions) and self.options.graph_weight
+        weighted = isinstance(self.options, AcousticOptions) and self.options.has_graph
         if weighted and not (features and (speakers or not self.by_speaker)):
             raise InputError(f"the model was tuned with --features{' and --utt2spk' * self.by_speaker}; give them")
         if framing.shift != self.units.frame_shift:
@@ -78,10 +91,13 @@ class SmoothingModel:
             "by_speaker": self.by_speaker,
             "subsampling": self.subsampling,
             "dev": self.dev,
+            "objective": self.objective,
         }
-        arrays = self.counts._asdict() if self.counts else {}
+        arrays = (self.counts._asdict() if self.counts else {}) | (self.seeds.arrays() if self.seeds else {})
         if self.units.phone_of is not None:
             arrays["phone_of"] = self.units.phone_of
+        if self.given_priors is not None:
+            arrays["given_priors"] = self.given_priors
         write_model(path, _KIND, settings, arrays)
 
     @classmethod
@@ -102,6 +118,9 @@ class SmoothingModel:
                 settings["by_speaker"],
                 settings["subsampling"],
                 settings["dev"],
+                settings["objective"],
+                Seeds.from_arrays(arrays),
+                arrays.get("given_priors"),
             )
 
 

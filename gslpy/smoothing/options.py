@@ -9,6 +9,7 @@ from gslpy.io.options import INPUT_TYPES, LABEL_FORMS
 from gslpy.options import Options, check_choice, flag, given_for, names_of, option
 
 PAPER_METHODS = ("lp", "adsorption", "mad")
+OBJECTIVES = ("frames", "per", "decoder")
 OUTPUT_TYPES = (*INPUT_TYPES, "post", *LABEL_FORMS)
 
 
@@ -44,7 +45,10 @@ class SmoothingOptions(Options):
 @dataclass(frozen=True)
 class GraphOptions(SmoothingOptions):
     neighbors: int | None = option(
-        None, "Nearest neighbours a frame: 5, or for the paper's methods all within --radius.", low=1, high=1024
+        None,
+        "Neighbours a frame: 20 in a poll, 5 in propagation, or for the paper's methods all within --radius.",
+        low=1,
+        high=1024,
     )
     sweeps: int = option(10, "Sweeps of the solver.", low=1, high=10_000)
 
@@ -58,13 +62,25 @@ class AcousticOptions(GraphOptions):
     )
     # Embed.
     context: int | None = option(None, "Frames spliced on either side of the features.", low=0, high=20)
-    dimensions: int = option(48, "Principal axes kept of the spliced features.", low=1, high=4096)
-    posterior_weight: float = option(0.6, "Weight of the first pass beside the features in the graph.", low=0, high=100)
+    dimensions: int = option(48, "Axes kept of the spliced features.", low=1, high=4096)
+    posterior_weight: float = option(
+        0.6, "Weight of the first pass beside the features, in propagation.", low=0, high=100
+    )
     # Search.
     time_gap: int = option(5, "Frames within so many times 10 ms are not acoustic neighbours.", low=0, high=1000)
-    # Vote.
+    # Vote, as a product.
+    vote_weight: float | None = option(
+        None, "Weight of a poll of the neighbours against the first pass.", low=0, high=100
+    )
+    seed_vote_weight: float = option(0.0, "The same for the labelled frames that a --model keeps.", low=0, high=100)
+    bias_weight: float | None = option(
+        None, "For a decoder: how much of the columns' excess on a speaker is taken out.", low=0, high=10
+    )
+    # Vote, by propagation.
     temperature: float = option(1.0, "Above 1 flattens the first pass before smoothing.", low=0.1, high=10)
-    graph_weight: float | None = option(None, "Weight of the acoustic graph against the first pass.", low=0, high=1e3)
+    graph_weight: float | None = option(
+        None, "Weight of propagation over the acoustic graph. Given alone, 0 turns the poll off too.", low=0, high=1e3
+    )
     time_weight: float | None = option(None, "Weight of the edges between adjacent frames.", low=0, high=1e3)
     # Model time.
     hmm_scale: float | None = option(None, "Acoustic scale in the phone HMM; 0 turns the HMM off.", low=0, high=100)
@@ -82,14 +98,23 @@ class AcousticOptions(GraphOptions):
     def uses_features(self) -> bool:
         return True
 
+    @property
+    def has_graph(self) -> bool:
+        """Whether a weight is set that needs features."""
+        return bool(self.graph_weight or self.vote_weight or self.bias_weight or self.seed_vote_weight)
+
     def without_time(self) -> Self:
         return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
 
     def idle_given(self, features: bool, for_decoder: bool, counts: bool) -> dict[str, str]:
         idle = {} if counts else {"balance": "a tuned --model"}
+        if not features or (self.graph_weight == 0 and not self.has_graph):
+            names = "context", "dimensions", "time_gap", "neighbors"
+            idle |= dict.fromkeys(names, "the acoustic graph, which needs --features and a weight")
         if not features or self.graph_weight == 0:
-            names = "context", "dimensions", "posterior_weight", "time_gap", "neighbors"
-            idle |= dict.fromkeys(names, "the acoustic graph, which needs --features and a --graph-weight")
+            idle["posterior_weight"] = "propagation, which needs --features and a --graph-weight"
+        if not for_decoder and self.bias_weight:
+            idle["bias_weight"] = "output that a decoder reads"
         if for_decoder or self.hmm_scale == 0:
             idle |= dict.fromkeys(("hmm_counts", "prior_weight", "balance"), "the phone HMM")
         if for_decoder:

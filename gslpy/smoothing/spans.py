@@ -1,8 +1,9 @@
 """Spans: the utterances that share one graph, loaded a few at a time."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,26 +23,43 @@ from gslpy.compute.threads import parallel_map, serial_blas, thread_count
 from gslpy.errors import InputError, first_few, located, require_keys
 from gslpy.io.datadir import group_by_speaker
 from gslpy.io.framing import Repairs, match_rows
+from gslpy.io.label_reader import LabelReader
 from gslpy.io.labels import Labels
 from gslpy.io.options import FramingOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.tables import Speakers, open_priors, open_speakers, open_table, shard_keys
 from gslpy.io.unit_evidence import settled
 from gslpy.io.units import Units
+from gslpy.io.votes import Votes
 from gslpy.progress import progress
+from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, SmoothingOptions
 
+if TYPE_CHECKING:
+    from scipy import sparse
+
 R = TypeVar("R")
 
-# A speaker with more frames, or more values, is cut into parts. That bounds memory and keeps time linear.
+# These bound memory and keep time linear. A speaker with more frames is cut into several spans. A span with more
+# values is loaded in parts, which share their poll.
 SPAN_FRAMES = 2**17
 SPAN_VALUES = 2**25
 
 log = logging.getLogger(__name__)
 
 
+class Whole:
+    """The parts of a span, which are read anew when asked for, and what is computed once for them all."""
+
+    def __init__(self, parts: Callable[[], Iterable["Span"]]):
+        self.parts = parts
+        self.once = Memo()
+
+
 class Span(NamedTuple):
+    """Or one part of it."""
+
     keys: list[str]
     offsets: Array  # (utterances + 1,) into the frames
     posteriors: Array  # (frames, classes)
@@ -49,6 +67,9 @@ class Span(NamedTuple):
     seeds: Array | None  # (frames,) known classes, -1 elsewhere
     units: Units
     seeds_by_phone: bool = False  # whether a seed, a tied state, stands for all the states of its phone
+    votes: "sparse.csr_array | None" = None  # (frames, classes), from a decoder
+    whole: Whole | None = None  # if there are other parts
+    start: int = 0  # the frames of those before it
 
     def split(self, values: Array) -> list[tuple[str, Array]]:
         return list(zip(self.keys, np.split(values, self.offsets[1:-1])))
@@ -93,6 +114,7 @@ class Inputs:
         self.utt2spk = utt2spk
         self.framing = framing or FramingOptions()
         self.seeds: Labels | None = None  # set afterwards, since labels are fitted to these rows
+        self.votes: Votes | None = None  # likewise
         self._feature_columns = 0
         self.has_feature_rate = False  # whether the posteriors have a row for each row of the features
         if utt2spk is not None:
@@ -124,15 +146,22 @@ class Inputs:
         model = model or SmoothingModel()
         options, stated = model.reading(options, posteriors, features, utt2spk)
         priors = open_priors(priors)
-        # A model's priors may be divided out, but they are not the ones that somebody else divided by.
-        if priors is None and model.counts and options.input_type != "loglikes":
-            priors = model.counts.priors()
+        # The priors that a model has counted may be divided out, but they are not those that somebody else divided by.
+        if priors is None:
+            priors = model.given_priors if options.input_type == "loglikes" else model.priors()
         table = Posteriors(open_table(posteriors), options, priors, stated.columns, stated.sparse_first)
         stored = None if features is None else open_table(features)
         inputs = cls(table, settled(stated, table), stored, open_speakers(utt2spk), options, shard)
         if empty := inputs.empty_keys():
             log.warning("%d utterance(s) have no frames, and stay empty: %s", len(empty), first_few(empty))
         return inputs
+
+    def read_votes(self, votes: TableSource | None, reader: LabelReader, options: SmoothingOptions) -> None:
+        if votes is None:
+            return
+        if self.features is None or not isinstance(options, AcousticOptions) or options.vote_weight == 0:
+            raise InputError("--votes would do nothing here: they are for the poll, which needs --features")
+        self.votes = Votes(votes, {key: self.posteriors.rows[key] for key in self.keys(options)}, reader, self.framing)
 
     def check_times(self, given: FramingOptions) -> None:
         """Before times are written. nnet3-compute writes every frame unless it is told to subsample too."""
@@ -160,7 +189,8 @@ class Inputs:
         if extent == "speaker" and self.utt2spk is None:
             raise InputError("--span speaker needs --utt2spk")
         speakers = self.utt2spk if extent == "speaker" and self.utt2spk else dict.fromkeys(keys, "")
-        room = min(SPAN_FRAMES, SPAN_VALUES // self._width(options))
+        width = self._feature_columns if isinstance(options, AcousticOptions) else self._width(options)
+        room = min(SPAN_FRAMES, SPAN_VALUES // max(width, 1))
         members = group_by_speaker(keys, speakers).values()
         return [group for own in members for group in even_groups(sorted(own), rows, room) if group[0] in self._own]
 
@@ -185,13 +215,29 @@ class Inputs:
             seeds = np.concatenate([self.seeds.get(key, np.full(rows[key], -1)) for key in keys])
         posteriors = np.concatenate([self.posteriors[key] for key in keys])
         by_phone = self.seeds is not None and self.seeds.by_phone
-        return Span(keys, offsets_of([rows[key] for key in keys]), posteriors, features, seeds, self.units, by_phone)
+        offsets = offsets_of([rows[key] for key in keys])
+        votes = None if self.votes is None else self.votes.stacked(keys)
+        return Span(keys, offsets, posteriors, features, seeds, self.units, by_phone, votes)
 
     def map(self, function: Callable[[Span], R], options: SmoothingOptions, label: str) -> Iterator[R]:
-        """`function` of each span, on as many threads as memory allows."""
-        groups = self.groups(options)
-        largest = max((sum(self.posteriors.rows[key] for key in keys) for keys in groups), default=1)
-        ahead = int(np.clip(SPAN_VALUES // (largest * self._width(options)), 1, 2 * thread_count()))
-        results = parallel_map(lambda keys: function(self.load(keys, options.uses_features)), groups, ahead)
+        """`function` of each part of each span, on as many threads as memory allows."""
+        rows = self.posteriors.rows
+        width = self._width(options)
+        spans = [even_groups(keys, rows, SPAN_VALUES // width) for keys in self.groups(options)]
+        sizes = [[sum(rows[key] for key in keys) for keys in parts] for parts in spans]
+        ahead = int(np.clip(SPAN_VALUES // (max(map(max, sizes), default=1) * width), 1, 2 * thread_count()))
+
+        @lru_cache(ahead)
+        def whole(number: int) -> Whole:
+            return Whole(lambda: (self.load(keys, options.uses_features) for keys in spans[number]))
+
+        def of_part(place: tuple[int, int]) -> R:
+            number, part = place
+            span = self.load(spans[number][part], options.uses_features)
+            if len(spans[number]) > 1:
+                span = span._replace(whole=whole(number), start=sum(sizes[number][:part]))
+            return function(span)
+
+        places = [(number, part) for number, parts in enumerate(spans) for part in range(len(parts))]
         with serial_blas():
-            yield from progress(results, len(groups), label)
+            yield from progress(parallel_map(of_part, places, ahead), len(places), label)

@@ -1,5 +1,6 @@
-"""How hard to smooth, judged without labels from how the first pass's best class flickers."""
+"""How hard to smooth, judged without labels: from how the first pass's best class flickers, and how flat it is."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from gslpy.arrays import Array, runs, sharpening_power
 from gslpy.sequence.phone_loop import STATES
 from gslpy.smoothing.embed import CONTEXTUAL
 from gslpy.smoothing.options import AcousticOptions
+from gslpy.smoothing.poll import Ballots
 from gslpy.smoothing.spans import Span
 
 
@@ -30,9 +32,32 @@ class Fit(NamedTuple):
     flickering_prior: float = 0.47
     steady_confidence: float = 0.84  # the least mean probability of the best class, to which a flat input is sharpened
     flickering_confidence: float = 0.45
+    steady_vote: float = 0.7
+    middling_vote: float = 1.4
+    states_vote: float = 0.7
+    phones_seconds: float = 100.0  # of a speaker, from which a poll of phones has its full weight
+
+
+class DecoderFit(NamedTuple):
+    """Fitted by `benchmarks/run.py words-fit`, to the word errors of LibriSpeech's dev and training speakers.
+
+    A first pass's flatness is about 0.24 for a small hybrid, less for a better one, and 0.7 for a chain model.
+    """
+
+    sharp_vote: float = 0.45  # which does no harm to a first pass that makes few errors
+    usual_vote: float = 2.0
+    flat_vote: float = 0.6
+    sharp_bias: float = 0.8
+    usual_bias: float = 1.5
+    flat_bias: float = 0.3  # also where the priors are uniform, and so say nothing of what to expect
+    seconds: float = 280.0  # of a speaker, from which the poll has its full weight
 
 
 FIT = Fit()
+DECODER_FIT = DecoderFit()
+
+_FLATNESS = 0.15, 0.225, 0.45, 0.65, 1.0  # sharp; usual, from and to; flat; and no information at all
+_POLL_OR_PROPAGATE = 0.35, 0.5  # doubts: the votes of a flickering first pass need propagation's many sweeps
 
 _SURE = 0.9  # a run whose best frame is this probable is one that the first pass means
 _BACKGROUND_RUNS = 0.25
@@ -70,23 +95,84 @@ def doubt_of(span: Span, found: Runs) -> float:
     return float(np.mean(found.short() & (np.maximum.reduceat(confidence, found.bounds[:-1]) < _SURE)))
 
 
-def _graph_weight(span: Span, found: Runs, doubt: float, lasting: bool) -> float:
-    if span.features is None or span.units.kind == "ctc" or (span.units.kind != "phones" and found.have_a_background()):
+def _may_have_a_graph(span: Span, found: Runs) -> bool:
+    kind = span.units.kind
+    return span.features is not None and kind != "ctc" and (kind == "phones" or not found.have_a_background())
+
+
+def _lasts(span: Span) -> bool:
+    return span.units.kind == "phones" and span.units.hmm_states == STATES
+
+
+def may_poll(options: AcousticOptions, span: Span, found: Runs, for_decoder: bool) -> bool:
+    """Whether the poll's weights are set from the data. `--graph-weight 0` asks for no graph of any kind."""
+    if options.vote_weight is not None:
+        return bool(options.vote_weight or options.bias_weight)
+    wanted = for_decoder or _lasts(span) or span.units.kind == "states"
+    return span.votes is not None or (wanted and options.graph_weight != 0 and _may_have_a_graph(span, found))
+
+
+def _graph_weight(span: Span, found: Runs, doubt: float) -> float:
+    if span.features is None or not _may_have_a_graph(span, found):
         return 0.0
     weight = float(np.interp(doubt, [0, 0.15, 0.55], [0, FIT.steady_graph, FIT.flickering_graph]))
     weight *= float(np.interp(np.log2(len(span.posteriors)), [10, 14], [FIT.small_span, 1]))
     weight *= FIT.contextual if span.features.shape[1] > CONTEXTUAL else 1
-    return weight if lasting else weight * FIT.brief
+    return weight if _lasts(span) else weight * FIT.brief
 
 
-def with_open_weights(options: AcousticOptions, span: Span, found: Runs, doubt: float) -> AcousticOptions:
-    """`options` with every weight that was left open filled in. Only phones of three frames get the HMM."""
-    lasting = span.units.kind == "phones" and span.units.hmm_states == STATES
+def _enough(ballots: Ballots, seconds: float) -> float:
+    """A factor on the poll's weight: few frames have poor neighbours."""
+    return min(1.0, (len(ballots.span.posteriors) * ballots.span.units.frame_shift / seconds) ** 0.5)
+
+
+def _for_decoder(ballots: Ballots, log_priors: Array) -> dict[str, float]:
+    fit = DECODER_FIT
+    vote = np.interp(ballots.flatness, _FLATNESS, [fit.sharp_vote, fit.usual_vote, fit.usual_vote, fit.flat_vote, 0])
+    bias = np.interp(ballots.flatness, _FLATNESS, [fit.sharp_bias, fit.usual_bias, fit.usual_bias, fit.flat_bias, 0])
+    most = np.inf if np.ptp(log_priors) else fit.flat_bias
+    return {
+        "vote_weight": float(vote) * _enough(ballots, fit.seconds),
+        "bias_weight": min(float(bias), most),
+        "graph_weight": 0.0,
+    }
+
+
+def _for_frames(span: Span, doubt: float, graph_weight: float, ballots: Callable[[], Ballots]) -> dict[str, float]:
+    if not _lasts(span):
+        weight = FIT.states_vote * float(np.interp(ballots().flatness, _FLATNESS, [0.5, 1, 1, 0.5, 0]))
+        return {"vote_weight": weight * _enough(ballots(), DECODER_FIT.seconds), "graph_weight": 0.0}
+    propagated = 0.0 if span.votes is not None else float(np.interp(doubt, _POLL_OR_PROPAGATE, [0, 1]))
+    weight = (1 - propagated) * float(np.interp(doubt, [0, 0.15, 0.35], [0, FIT.steady_vote, FIT.middling_vote]))
+    weight = weight if span.votes is None else max(weight, FIT.steady_vote)
+    vote_weight = weight and weight * _enough(ballots(), FIT.phones_seconds)
+    return {"vote_weight": vote_weight, "graph_weight": propagated * graph_weight}
+
+
+def with_open_weights(
+    options: AcousticOptions,
+    span: Span,
+    found: Runs,
+    doubt: float,
+    ballots: Callable[[], Ballots] | None,
+    log_priors: Array | None,
+) -> AcousticOptions:
+    """`options` with every weight that was left open filled in. Only phones of three frames get the HMM.
+
+    `ballots` gives those of the whole span, if there may be a poll. `log_priors` are a decoder's.
+    """
     scale = np.interp(doubt, [0.15, 0.3, 0.55], [FIT.steady_hmm, FIT.middling_hmm, FIT.flickering_hmm])
     chosen: dict[str, Any] = {
-        "graph_weight": _graph_weight(span, found, doubt, lasting),
+        "vote_weight": 0.0,
+        "bias_weight": 0.0,
+        "graph_weight": _graph_weight(span, found, doubt),
         "time_weight": 0.0,
-        "hmm_scale": float(scale) if lasting and doubt else 0.0,
+        "hmm_scale": float(scale) if _lasts(span) and doubt else 0.0,
         "prior_weight": float(np.interp(doubt, [0, 0.15, 0.35], [0, FIT.steady_prior, FIT.flickering_prior])),
     }
-    return replace(options, **{name: value for name, value in chosen.items() if getattr(options, name) is None})
+    if ballots and log_priors is not None:
+        chosen |= _for_decoder(ballots(), log_priors)
+    elif ballots:
+        chosen |= _for_frames(span, doubt, chosen["graph_weight"], ballots)
+    options = replace(options, **{name: value for name, value in chosen.items() if getattr(options, name) is None})
+    return options if log_priors is not None else replace(options, bias_weight=0.0)

@@ -35,7 +35,7 @@ class TimeModel:
             loop = counts.loop(span.units.hmm_states, _OWN_BORROWED)
         self._hmm = loop.hmm()
         self._offsets = span.offsets
-        self._log_priors = np.log(counts.priors(), dtype=np.float32)
+        self._log_priors = counts.log_priors()
         # How far the first pass's mass on this span strays from the priors.
         mass = span.posteriors.sum(axis=0, dtype=np.float64) + _BIAS_FRAMES * counts.priors()
         self._bias = np.clip(np.log(mass / mass.sum() / counts.priors()), -1, 1).astype(np.float32)

@@ -1,23 +1,48 @@
 """Tuning, for Python and for `gslpy tune`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gslpy.arrays import TableSource
 from gslpy.errors import InputError
 from gslpy.io.label_reader import LabelReader
+from gslpy.io.labels import Labels
 from gslpy.io.options import FoldingOptions, ReadingOptions
-from gslpy.io.posteriors import Posteriors
+from gslpy.io.posteriors import Posteriors, prior_counts
 from gslpy.io.protection import keeps_inputs
-from gslpy.io.tables import Out, Speakers, open_priors, open_table
-from gslpy.options import check_choice, given_for, refuse_idle, refuse_unknown, updated
+from gslpy.io.tables import Out, Speakers, open_priors, open_speakers, open_table
+from gslpy.options import check_choice, given_for, names_of, refuse_idle, refuse_unknown, updated
+from gslpy.scoring.frames import Folding
 from gslpy.smoothing.model import SmoothingModel
-from gslpy.smoothing.options import METHODS, DecodingOptions, PaperOptions, method_options
+from gslpy.smoothing.options import METHODS, OBJECTIVES, DecodingOptions, PaperOptions, method_options
 from gslpy.smoothing.spans import Inputs
-from gslpy.tuning.grids import decoding_grid, smoothing_grid
-from gslpy.tuning.objectives import FrameErrors, Objective, PhoneErrors
+from gslpy.tuning.grids import decoding_grid, seed_weights, smoothing_grid
+from gslpy.tuning.objectives import FrameErrors, Objective, PhoneErrors, StateErrors
 from gslpy.tuning.search import Training, search
 
 _ACOUSTIC_SCALES = (0.25, 0.33, 0.41, 0.5, 0.6, 0.72, 0.86, 1.05, 1.3, 1.6)
+
+
+def _objective(
+    name: str, inputs: Inputs, dev: Labels, training: Training | None, options: Mapping[str, Any]
+) -> Objective:
+    units = inputs.units
+    decoding = [updated(DecodingOptions(), options)]
+    if name == "decoder":
+        if units.kind == "ctc" or dev.by_phone or (training and training.labels.by_phone):
+            raise InputError(
+                "--objective decoder needs a hybrid's columns, and one of them a frame, as from ali-to-pdf"
+            )
+        refuse_idle(dict.fromkeys(names_of(DecodingOptions), "gslpy's own decoder"), options, DecodingOptions)
+        refuse_idle(dict.fromkeys(names_of(FoldingOptions), "frames and phones"), options, FoldingOptions)
+        counted = training.labels if training else None
+        return StateErrors(dev, Folding.identity(units.columns), decoding, counted, inputs.posteriors.log_priors)
+    folding = units.folding(updated(FoldingOptions(), options))
+    if name == "frames":
+        return FrameErrors(dev, folding, decoding)
+    units.require_decodable()
+    return PhoneErrors(dev, folding, decoding_grid(given_for(options, DecodingOptions), _ACOUSTIC_SCALES, (0.5, 1.0)))
 
 
 @keeps_inputs
@@ -28,8 +53,11 @@ def tune_smoothing(
     utt2spk: Speakers = None,
     *,
     objective: str = "frames",
+    votes: TableSource | None = None,
     train_labels: TableSource | None = None,
     train_posteriors: TableSource | None = None,
+    train_features: TableSource | None = None,
+    train_utt2spk: Speakers = None,
     priors: Any = None,
     out: Out = None,
     device: str = "cpu",
@@ -40,35 +68,40 @@ def tune_smoothing(
     `options` are those of `gslpy tune`. Smoothing options that are given stay fixed, and the others are searched.
     """
     refuse_unknown(options, ReadingOptions, FoldingOptions, DecodingOptions, *METHODS.values())
-    check_choice("objective", objective, ("frames", "per"))
-    if train_posteriors is not None and train_labels is None:
-        raise InputError("--train-posteriors needs --train-labels")
+    check_choice("objective", objective, OBJECTIVES)
+    if train_labels is None and (train_posteriors is not None or train_features is not None):
+        raise InputError("--train-posteriors and --train-features need --train-labels")
     reading = updated(ReadingOptions(), options)
     priors = open_priors(priors)
     fixed = given_for(options, *METHODS.values())
     given = method_options(fixed)
-    refuse_idle(given.idle_given(features is not None, objective == "per", True), fixed, type(given))
+    refuse_idle(given.idle_given(features is not None, objective != "frames", True), fixed, type(given))
     if train_posteriors is not None and not isinstance(given, PaperOptions):
         raise InputError("--train-posteriors would do nothing here: they are for the α of the paper's methods")
+    weights = seed_weights(fixed)
+    if train_features is not None and (features is None or not any(weights)):
+        raise InputError("--train-features would do nothing here: they are seeds for a graph on --features")
+    if train_utt2spk is not None and train_features is None:
+        raise InputError("--train-utt2spk would do nothing here: it is for --train-features")
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors)
     reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
     dev = reader.read_for(labels, inputs.posteriors)
     inputs.units = reader.units
-    folding = inputs.units.folding(updated(FoldingOptions(), options))
-    goal: Objective = FrameErrors(dev, folding, [updated(DecodingOptions(), options)])
-    if objective == "per":
-        inputs.units.require_decodable()
-        goal = PhoneErrors(
-            dev, folding, decoding_grid(given_for(options, DecodingOptions), _ACOUSTIC_SCALES, (0.5, 1.0))
-        )
+    inputs.read_votes(votes, reader, given)
     training = None
     if train_labels is not None:
         table = None
         if train_posteriors is not None:
             table = Posteriors(open_table(train_posteriors), reading, priors, inputs.units.columns)
-        training = Training(reader.read(train_labels, table.rows if table else None), table)
+        stored = None if train_features is None else open_table(train_features)
+        speakers = open_speakers(train_utt2spk) or inputs.utt2spk
+        training = Training(reader.read(train_labels, table.rows if table else None), table, stored, speakers)
+    goal = _objective(objective, inputs, dev, training, options)
     # A method that was asked for by name is not replaced by leaving the input alone.
-    model = search(inputs, goal, smoothing_grid(inputs, fixed, objective), "method" not in fixed, training, device)
+    may_do_nothing = "method" not in fixed
+    model = search(inputs, goal, smoothing_grid(inputs, fixed, objective), weights, may_do_nothing, training, device)
+    if objective == "decoder" and priors is not None:
+        model = replace(model, given_priors=prior_counts(priors, inputs.units.columns))
     if out is not None:
         model.save(out)
     return model

@@ -11,6 +11,8 @@ from gslpy.smoothing.spans import Inputs
 
 Fixed = Mapping[str, Any]  # options that the user gave, which are not searched
 
+_POLLED = {"vote_weight", "bias_weight"}
+
 
 def _combinations(fixed: Fixed, **choices: tuple[Any, ...]) -> Iterator[dict[str, Any]]:
     return (dict(zip(choices, values)) | dict(fixed) for values in product(*choices.values()))
@@ -27,36 +29,58 @@ def _papers_settings(fixed: Fixed) -> Iterator[dict[str, Any]]:
     return _combinations(fixed, radius=radii, bandwidth_scale=(1, 1 / 2, 1 / 3), neighbor_weight=weights)
 
 
+def _graphs(inputs: Inputs, fixed: Fixed, objective: str) -> list[dict[str, float]]:
+    """Weights of the poll and of propagation. Those that share a product are adjacent."""
+    if inputs.features is None or (fixed.get("graph_weight") == 0 and not _POLLED & fixed.keys()):
+        tried = [(0.0, 0.0, 0.0)]
+    elif objective == "decoder" or (objective == "frames" and inputs.units.kind == "states"):
+        biases = (0.0, 0.75, 1.5, 2.25) if objective == "decoder" else (0.0,)
+        tried = list(product((0.0, 0.5, 1.2, 2.0, 3.2), biases, (0.0,)))
+    elif objective == "per":
+        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), *product((0.7, 1.5), (0.0, 0.75), (0.0,))]
+    else:
+        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), (0.0, 0.0, 6.0), (0.8, 0.0, 0.0), (1.6, 0.0, 0.0), (1.6, 0.0, 2.0)]
+    return [dict(zip(("vote_weight", "bias_weight", "graph_weight"), weights)) for weights in tried]
+
+
 def _acoustic_settings(inputs: Inputs, fixed: Fixed, objective: str) -> list[dict[str, Any]]:
-    graphs = (0.0,) if inputs.features is None else (0.0, 1.5, 3.0, 6.0)
     in_time = objective == "frames" and inputs.units.models_time
     times = (0.0, 1.0, 3.0, 8.0) if in_time else (0.0,)
-    settings = list(_combinations(fixed, graph_weight=graphs, time_weight=times, temperature=(1.0,), hmm_scale=(0.0,)))
+    settings = list(_combinations(fixed, time_weight=times, temperature=(1.0,), hmm_scale=(0.0,)))
     if in_time and inputs.units.columns <= MAX_LOOP and fixed.get("hmm_scale") != 0:
         settings += _combinations(
             fixed,
-            graph_weight=graphs,
             time_weight=(0.0,),
             temperature=(1.25,),
             hmm_scale=(0.75, 1.3),
             prior_weight=(0.2, 0.45),
             balance=(0.0, 0.5, 1.0),
         )
-    settings.sort(key=lambda setting: (setting["graph_weight"], setting["time_weight"], setting["temperature"]))
+    settings.sort(key=lambda setting: (setting["time_weight"], setting["temperature"]))
+    settings = [graph | setting for graph in _graphs(inputs, fixed, objective) for setting in settings]
     if in_time and fixed.get("hmm_scale") != 0:
         settings.append(dict(fixed))  # the untuned weights, with the labels' HMM
     return settings
 
 
 def smoothing_grid(inputs: Inputs, fixed: Fixed, objective: str) -> list[SmoothingOptions]:
-    """The last is what `gslpy smooth` does with the same options and no model."""
+    """The last is what `gslpy smooth` does with the same options and no model. None has seeds."""
+    fixed = {name: value for name, value in fixed.items() if name != "seed_vote_weight"}
     untuned = method_options(fixed)
     if untuned.method == "none":
         return [untuned]
     if isinstance(untuned, AcousticOptions):
         settings = _acoustic_settings(inputs, fixed, objective)
         untuned = replace(untuned, hmm_counts=fixed.get("hmm_counts", "first-pass"))
-        untuned = untuned.without_time() if objective == "per" else untuned
+        untuned = untuned if objective == "frames" else untuned.without_time()
     else:
         settings = list(_papers_settings(fixed))
     return [*dict.fromkeys(map(method_options, settings)), untuned]
+
+
+def seed_weights(fixed: Fixed) -> tuple[float, ...]:
+    """The last stays unless another is clearly better. `--graph-weight 0` asks for no graph of any kind."""
+    if "seed_vote_weight" in fixed:
+        return (fixed["seed_vote_weight"],)
+    wanted = isinstance(method_options(fixed), AcousticOptions) and fixed.get("graph_weight") != 0
+    return (0.25, 0.6, 1.5, 4.0, 0.0) if wanted else ()

@@ -1,28 +1,29 @@
 """The grid search. Each span is loaded once and tried under the whole grid, so one neighbour search serves all."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gslpy.arrays import Array, offsets_of
+from gslpy.arrays import Array, Table, offsets_of
 from gslpy.errors import InputError
 from gslpy.io.labels import Labels
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.units import Units
 from gslpy.limits import MAX_LOOP
 from gslpy.sequence.phone_loop import PhoneCounts, count_phones
-from gslpy.smoothing.memo import Memo
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.paper import PaperSmoother
 from gslpy.smoothing.pipeline import Smoother
+from gslpy.smoothing.seeds import Seeds
 from gslpy.smoothing.spans import Inputs, Span
 from gslpy.tuning.cross_validation import Folds, choose, held_out_errors
 from gslpy.tuning.objectives import FrameErrors, Objective, count_scored
+from gslpy.tuning.seeds import seeds_from
 
 _BANDWIDTH_FRAMES = 20_000
 _SEVERAL_SPEAKERS = 600  # seconds of speech that are taken to come from more than one, where no speaker is named
@@ -31,10 +32,12 @@ log = logging.getLogger(__name__)
 
 
 class Training(NamedTuple):
-    """The first pass's training labels, and optionally its posteriors on them."""
+    """The first pass's training labels, and optionally its posteriors on them, or their features for seeds."""
 
     labels: Labels
     posteriors: Posteriors | None = None
+    features: Table | None = None
+    utt2spk: Mapping[str, str] | None = None
 
 
 def _counts(labels: Labels, keys: Collection[str], units: Units) -> PhoneCounts:
@@ -59,38 +62,42 @@ def _bandwidth(posteriors: Posteriors, labels: Labels, units: Units, options: Pa
     return smoother.bandwidth(replace(options, graph="posterior"), np.concatenate([labels[key] for key in keys]))
 
 
-def _errors(
-    inputs: Inputs,
-    objective: Objective,
-    grid: list[SmoothingOptions],
-    folds: Folds,
-    counts: PhoneCounts | None,
-    device: str,
-) -> Array:
-    """(utterances, settings, decoders), in the order of `folds`.
+class _Trials:
+    """Dev, ready to be judged under any settings."""
 
-    Without `counts` from elsewhere, an utterance is judged under an HMM that was counted without its speaker.
-    """
-    labels = objective.labels
-    total = counts or _counts(labels, folds.keys, inputs.units)
-    apart = Folds.of(folds.keys, inputs.utt2spk, fewest=2)
-    counts_for = cache(lambda fold: counts or total.without(_counts(labels, apart.members(fold), inputs.units)))
+    def __init__(self, inputs: Inputs, objective: Objective, counts: PhoneCounts, held_out: bool, device: str):
+        """If `counts` are dev's own they are `held_out`: an utterance is judged without its speaker's part of them."""
+        labels = objective.labels
+        self.folds = Folds.of([key for key in sorted(labels) if len(labels[key])], inputs.utt2spk)
+        self._inputs = inputs
+        self._objective = objective
+        self._device = device
+        apart = Folds.of(self.folds.keys, inputs.utt2spk, fewest=2)
+        self._fold_of = apart.fold_of if held_out else dict.fromkeys(apart.keys, 0)
+        self._counts_for = cache(
+            lambda fold: counts.without(_counts(labels, apart.members(fold), inputs.units)) if held_out else counts
+        )
 
-    def of_span(span: Span) -> dict[str, Array]:
-        smoother = Smoother(span, device)
-        fold_of = [apart.fold_of[key] if counts is None else 0 for key in span.keys]
-        errors = np.zeros((len(span.keys), len(grid), len(objective.decoders)), int)
-        for fold in set(fold_of):
-            own = counts_for(fold)
-            wanted = np.flatnonzero(np.equal(fold_of, fold))
-            judge = objective.judge(span, wanted, own)
-            once = Memo()  # a setting that changes nothing is not judged again
-            for number, options in enumerate(grid):
-                errors[wanted, number] = once(judge, smoother(options, own))
-        return dict(zip(span.keys, errors))
+    def errors(self, grid: list[SmoothingOptions], seeds: Seeds | None = None) -> Array:
+        """(utterances, settings, decoders), in the order of `folds`."""
 
-    found = {key: errors for part in inputs.map(of_span, grid[-1], "tuning") for key, errors in part.items()}
-    return np.array([found[key] for key in folds.keys])
+        def of_span(span: Span) -> dict[str, Array]:
+            smoother = Smoother(span, seeds, self._device)
+            fold_of = np.array([self._fold_of[key] for key in span.keys])
+            errors = np.zeros((len(span.keys), len(grid), len(self._objective.decoders)), int)
+            for fold in set(fold_of):
+                wanted = np.flatnonzero(fold_of == fold)
+                judge = self._objective.judge(span, smoother, wanted, self._counts_for(fold))
+                for number, options in enumerate(grid):
+                    errors[wanted, number] = judge(options)
+            return dict(zip(span.keys, errors))
+
+        found = {key: own for part in self._inputs.map(of_span, grid[-1], "tuning") for key, own in part.items()}
+        return np.array([found[key] for key in self.folds.keys])
+
+    def has_one_speaker(self) -> bool:
+        seconds = sum(map(len, self._objective.labels.values())) * self._inputs.units.frame_shift
+        return self.folds.speakers == 1 or (not self.folds.speakers and seconds < _SEVERAL_SPEAKERS)
 
 
 def _without_label_counts(grid: list[SmoothingOptions]) -> list[SmoothingOptions]:
@@ -101,70 +108,119 @@ def _without_label_counts(grid: list[SmoothingOptions]) -> list[SmoothingOptions
     return [*dict.fromkeys(replace(options, **own) for options in grid[:-1]), untuned]
 
 
+def _with_bandwidth(
+    grid: list[SmoothingOptions], inputs: Inputs, labels: Labels, training: Training | None, device: str
+) -> list[SmoothingOptions]:
+    untuned = grid[-1]
+    if not isinstance(untuned, PaperOptions) or untuned.bandwidth is not None:
+        return grid
+    source = (training.posteriors, training.labels) if training and training.posteriors else (inputs.posteriors, labels)
+    alpha = _bandwidth(*source, inputs.units, untuned, device)
+    return [*(replace(options, bandwidth=alpha) for options in grid[:-1] if isinstance(options, PaperOptions)), untuned]
+
+
+class _Choice(NamedTuple):
+    options: SmoothingOptions
+    decoder: int
+    held_out: list[int]  # the errors before smoothing, untuned, and after tuning
+    seeds: Seeds | None = None
+
+
+def _choose_setting(trials: _Trials, grid: list[SmoothingOptions], may_do_nothing: bool, as_paper: bool) -> _Choice:
+    """The paper's own procedure takes the best of its grid, and has no untuned setting."""
+    untuned = grid[-1]
+    grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
+    errors = trials.errors(grid)
+    folds = trials.folds
+    before, as_untuned = (held_out_errors(errors[:, [row]], folds) for row in (0, -1))
+    rows = list(range(0 if may_do_nothing else 1, len(grid) - as_paper))
+    if trials.has_one_speaker() and as_untuned < before and isinstance(untuned, AcousticOptions):
+        # One who reads a knitting pattern makes any amount of smoothing look good, in every fold.
+        rows = rows[-1:]
+        log.info("one speaker cannot show what would suit others better; give --utt2spk and more speakers")
+    folds = folds._replace(cautious=not as_paper)
+    row, column = choose(errors[:, rows], folds)
+    return _Choice(grid[rows[row]], column, [before, as_untuned, held_out_errors(errors[:, rows], folds)])
+
+
+def _with_seeds(trials: _Trials, choice: _Choice, seeds: Seeds, weights: Sequence[float]) -> _Choice:
+    """`choice` with the weight at which `seeds` clearly help, if there is one."""
+    plain = choice.options
+    if not isinstance(plain, AcousticOptions):
+        plain = AcousticOptions(span=plain.span, graph_weight=0, time_weight=0, hmm_scale=0)
+    grid: list[SmoothingOptions] = [replace(plain, seed_vote_weight=weight) for weight in weights]
+    errors = trials.errors(grid, seeds)[:, :, [choice.decoder]]
+    row = choose(errors, trials.folds)[0]
+    before, untuned, after = choice.held_out
+    after += held_out_errors(errors, trials.folds) - int(errors[:, -1].sum())
+    if not weights[row]:
+        log.info("keeping no seeds, since %d labelled frames do not clearly help", len(seeds.labels))
+        return choice._replace(held_out=[before, untuned, after])
+    log.info("keeping %d labelled frames as seeds", len(seeds.labels))
+    return _Choice(grid[row], choice.decoder, [before, untuned, after], seeds)
+
+
+def _seeds(inputs: Inputs, labels: Labels, training: Training | None, trials: _Trials) -> Seeds | None:
+    """Dev's own frames can be judged only on its other speakers."""
+    if inputs.features is None:
+        return None
+    if training and training.features is not None and not training.labels.by_phone:
+        return seeds_from(training.features, training.labels, training.utt2spk, inputs)
+    if trials.folds.speakers < 2 or labels.by_phone:
+        return None
+    return seeds_from(inputs.features, labels, inputs.utt2spk, inputs)
+
+
 def search(
     inputs: Inputs,
     objective: Objective,
     grid: list[SmoothingOptions],
+    seed_weights: Sequence[float] = (),
     may_do_nothing: bool = True,
     training: Training | None = None,
     device: str = "cpu",
 ) -> SmoothingModel:
     """The last of `grid`, which is the untuned setting, unless cross-validation shows another to be clearly better.
 
-    The HMM, the priors and α come from `training` if it is given, else from dev.
+    Then likewise the last of `seed_weights`. The HMM, the priors and α come from `training` if it is given, else
+    from dev.
     """
     labels = objective.labels
     if not count_scored(labels, objective.folding):
         raise InputError("no frame has a label, so there is nothing to tune on")
     counted = labels if training is None else training.labels
     counts = _counts(counted, counted, inputs.units)
+    trials = _Trials(inputs, objective, counts, training is None, device)
     if counted.by_phone and inputs.units.phone_of is not None:
         counts = _shared_among_states(counts, inputs.posteriors, inputs.units.phone_of)
+        trials = _Trials(inputs, objective, counts, False, device)
     untuned = grid[-1]
-    if isinstance(untuned, PaperOptions) and untuned.bandwidth is None:
-        source = (training.posteriors, counted) if training and training.posteriors else (inputs.posteriors, labels)
-        alpha = _bandwidth(*source, inputs.units, untuned, device)
-        tried = [replace(options, bandwidth=alpha) for options in grid[:-1] if isinstance(options, PaperOptions)]
-        grid = [*tried, untuned]
-    folds = Folds.of([key for key in sorted(labels) if len(labels[key])], inputs.utt2spk)
-    seconds = sum(map(len, labels.values())) * inputs.units.frame_shift
-    one_speaker = folds.speakers == 1 or (not folds.speakers and seconds < _SEVERAL_SPEAKERS)
-    if one_speaker and training is None:
+    grid = _with_bandwidth(grid, inputs, labels, training, device)
+    if trials.has_one_speaker() and training is None:
         grid = _without_label_counts(grid)
-    grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
-    errors = _errors(inputs, objective, grid, folds, counts if training else None, device)
-    first = 0 if may_do_nothing else 1
-    before, as_untuned = (held_out_errors(errors[:, [row]], folds) for row in (0, -1))
-    if one_speaker and as_untuned < before and isinstance(untuned, AcousticOptions):
-        # One who reads a knitting pattern makes any amount of smoothing look good, in every fold.
-        first = len(grid) - 1
-        log.info("one speaker cannot show what would suit others better; give --utt2spk and more speakers")
-    candidates = errors[:, first:]
-    if training and training.posteriors:  # the paper's own procedure, which has no untuned setting
-        candidates = candidates[:, :-1]
-        folds = folds._replace(cautious=False)
-    row, column = choose(candidates, folds)
-    dev = {
-        "before": objective.figure(before),
-        "untuned": objective.figure(as_untuned),
-        "after": objective.figure(held_out_errors(candidates, folds)),
-    }
-    is_untuned = first + row == len(grid) - 1
+    choice = _choose_setting(trials, grid, may_do_nothing, bool(training and training.posteriors))
+    if any(seed_weights) and (seeds := _seeds(inputs, labels, training, trials)):
+        choice = _with_seeds(trials, choice, seeds, seed_weights)
+    elif seed_weights and seed_weights[-1]:
+        raise InputError("--seed-vote-weight needs --features, and --train-features or two speakers in --utt2spk")
+    dev = dict(zip(("before", "untuned", "after"), map(objective.figure, choice.held_out)))
+    is_untuned = choice.options is untuned
     units = inputs.units
     if is_untuned and not units.stated and isinstance(objective, FrameErrors):
         units = replace(units, kind=None, blank=None)  # a dev set too small to tune on may mislead about these too
     model = SmoothingModel(
-        grid[first + row],
-        objective.decoders[column],
+        choice.options,
+        objective.decoders[choice.decoder],
         counts,
         units,
         by_speaker=inputs.utt2spk is not None,
         subsampling=inputs.framing.frame_subsampling_factor,
         dev=dev,
+        objective=objective.key,
+        seeds=choice.seeds,
     )
-    log.info(
-        "held-out %s, by %s: %.2f before, %.2f untuned, %.2f after tuning", objective.name, folds.name, *dev.values()
-    )
+    figures = "%.2f before, %.2f untuned, %.2f after tuning"
+    log.info(f"held-out %s, by %s: {figures}", objective.name, trials.folds.name, *dev.values())
     kept = "kept the untuned settings, since no others are clearly better" if is_untuned else "chose"
     log.info("%s: %s", kept, model.flags())
     return model

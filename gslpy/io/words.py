@@ -1,0 +1,31 @@
+"""Transcripts as words: the one rule by which they are compared with a lexicon, or with each other."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from gslpy.io.specifiers import parse_specifier
+from gslpy.io.text import read_table
+
+Transcripts = Mapping[str, str | Iterable[str]] | str | Path  # by utterance, or Kaldi's `text`
+
+_MARK = re.compile(r"<[^<>\s]*>|\[[^\[\]\s]*\]|(?<!\S)!sil(?!\S)")
+_APOSTROPHES = str.maketrans("’‘ʼ`´", "'''''")
+_SPOKEN_SIGNS = "%&#@"  # Unicode's punctuation, but they stand for words
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case, without punctuation or marks such as <unk> and [noise]. An apostrophe within a word stays."""
+    text = _MARK.sub(" ", unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold())
+    punctuation = {c for c in set(text) if unicodedata.category(c)[0] == "P" and c not in f"'{_SPOKEN_SIGNS}"}
+    words = (word.strip("'") for word in text.translate(dict.fromkeys(map(ord, punctuation), " ")).split())
+    return [word for word in words if word]
+
+
+def read_texts(source: Transcripts) -> Mapping[str, str]:
+    """Each utterance's text as it was written. A file may be named as Kaldi's programs name it: `ark:text`."""
+    if isinstance(source, str | Path):
+        specifier = parse_specifier(source)
+        return read_table(str(specifier.scp or specifier.ark), empty=True)
+    return {key: text if isinstance(text, str) else " ".join(text) for key, text in source.items()}
