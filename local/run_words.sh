@@ -18,7 +18,7 @@ default_nj=$((2 * $(getconf _NPROCESSORS_ONLN)))
 . "$root/local/start.sh"
 
 [[ -d $corpus/lang ]] || fail "--task words needs --recipe kaldi-data, and a --corpus with lang/: a lexicon.txt and an ARPA model"
-command -v latgen-faster-mapped >/dev/null && command -v fstcompile >/dev/null ||
+hash latgen-faster-mapped fstcompile 2>/dev/null ||
   fail "this task needs Kaldi's programs on PATH; get them with: micromamba create -p $root/.kaldi -c conda-forge 'kaldi=*=cpu*'"
 corpus_options+=(--require-labels false)
 

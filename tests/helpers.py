@@ -11,6 +11,8 @@ from scipy.special import softmax
 
 from gslpy import read_archive
 from gslpy.io import intervals
+from gslpy.io.datadir import group_by_speaker, write_table
+from gslpy.io.text import read_table
 
 ROOT = Path(__file__).parents[1]
 
@@ -74,3 +76,21 @@ def code_blocks(page, language):
 
 def figures(results, part="test", fraction=100):
     return {row["system"]: row[part] for row in results["rows"] if row["fraction"] == fraction}
+
+
+def small_word_corpus(data, folder):
+    """A quarter of an hour of LibriSpeech, with a lexicon of its own words but two."""
+    source, said = data / "librispeech", set()
+    for part, speakers, count in (("train", 12, 6), ("dev", 2, 5), ("test", 2, 10)):
+        by_speaker = group_by_speaker(utt2spk := read_table(source / part / "utt2spk"), utt2spk)
+        keys = [key for own in list(by_speaker.values())[:speakers] for key in own[:count]]
+        text = read_table(source / part / "text")
+        write_table(folder / part / "utt2spk", {key: utt2spk[key] for key in keys})
+        write_table(folder / part / "text", {key: text[key] for key in keys})
+        write_table(folder / part / "wav.scp", {key: source / "audio" / f"{key}.opus" for key in keys})
+        said |= {word for key in keys for word in text[key].split()}
+    kept = said - {"WOMAN", "MOSQUES"}
+    lines = (source / "lang/lexicon.txt").read_text().splitlines(keepends=True)
+    (folder / "lang").mkdir()
+    (folder / "lang/lexicon.txt").write_text("".join(line for line in lines if line.split()[0] in kept))
+    (folder / "lang/lm.arpa.gz").symlink_to(source / "lang/lm.arpa.gz")

@@ -130,11 +130,17 @@ def _transducer(entries: list[_Pronunciation], disambiguated: bool) -> Iterator[
 
 
 def _topology(phones: int) -> str:
-    """Three states a phone, from left to right."""
-    states = (f"<State> {n} <PdfClass> {n} <Transition> {n} 0.75 <Transition> {n + 1} 0.25 </State>" for n in range(3))
-    numbers = " ".join(str(number + 1) for number in range(phones))
-    head = f"<Topology> <TopologyEntry> <ForPhones> {numbers} </ForPhones>"
-    return "\n".join([head, *states, "<State> 3 </State> </TopologyEntry> </Topology>"])
+    """As in Kaldi's recipes: three states a phone, from left to right; and for pauses five, of which three mix."""
+    speech = [{state: 0.75, state + 1: 0.25} for state in range(3)]
+    pause = [dict.fromkeys(range(4), 0.25), *[dict.fromkeys(range(1, 5), 0.25)] * 3, {4: 0.75, 5: 0.25}]
+    lines = ["<Topology>"]
+    for numbers, states in ((range(3, phones + 1), speech), ((1, 2), pause)):
+        lines.append(f"<TopologyEntry> <ForPhones> {' '.join(map(str, numbers))} </ForPhones>")
+        for state, successors in enumerate(states):
+            transitions = " ".join(f"<Transition> {target} {chance}" for target, chance in successors.items())
+            lines.append(f"<State> {state} <PdfClass> {state} {transitions} </State>")
+        lines.append(f"<State> {len(states)} </State> </TopologyEntry>")
+    return "\n".join([*lines, "</Topology>"])
 
 
 def _spoken(text: str, spellings: _Spellings) -> list[str]:

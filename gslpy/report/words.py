@@ -148,5 +148,7 @@ class Words(Results):
                 "lang/missing_words.txt has them all."
             )
         if unaligned:
-            text += f" {len(unaligned)} utterance(s) did not fit their transcripts, and gave no labels: {first_few(unaligned)}."
+            text += (
+                f" {len(unaligned)} utterance(s) did not fit their text, and gave no labels: {first_few(unaligned)}."
+            )
         return Section("Words and utterances left out", text, brief=bool(missing or unaligned))

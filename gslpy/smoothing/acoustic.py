@@ -19,7 +19,7 @@ from gslpy.smoothing.poll import Ballots, Poll, evidence, own_power, product, sp
 from gslpy.smoothing.search import acoustic_graph, own_poll, seed_poll
 from gslpy.smoothing.seeds import Seeds
 from gslpy.smoothing.spans import Span, Whole
-from gslpy.smoothing.strength import Runs, doubt_of, may_poll, sharpness_of, with_open_weights
+from gslpy.smoothing.strength import Runs, doubt_of, enough, may_poll, sharpness_of, with_open_weights
 from gslpy.smoothing.time_model import TimeModel
 from gslpy.smoothing.vote import first_votes, vote, voters
 
@@ -98,8 +98,8 @@ class AcousticSmoother:
         once = self._once
         priors = None if log_priors is None else once(_priors, log_priors)
         terms = []
-        if vote_weight * own.trust:
-            terms.append((vote_weight * own.trust, once(evidence, own, ballots, span, priors)))
+        if weight := vote_weight * own.trust * enough(ballots, log_priors is not None):
+            terms.append((weight, once(evidence, own, ballots, span, priors)))
         if kept and kept.trust:
             terms.append((seed_weight * kept.trust, once(evidence, kept, ballots, span, priors, name="seeds")))
         power = own_power(sum(weight for weight, _ in terms))

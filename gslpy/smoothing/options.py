@@ -70,7 +70,7 @@ class AcousticOptions(GraphOptions):
     time_gap: int = option(5, "Frames within so many times 10 ms are not acoustic neighbours.", low=0, high=1000)
     # Vote, as a product.
     vote_weight: float | None = option(
-        None, "Weight of a poll of the neighbours against the first pass.", low=0, high=100
+        None, "Weight of a poll of the neighbours against the first pass. Short spans get less.", low=0, high=100
     )
     seed_vote_weight: float = option(0.0, "The same for the labelled frames that a --model keeps.", low=0, high=100)
     bias_weight: float | None = option(

@@ -18,13 +18,29 @@ _COMMONNESS = 0.62  # the power of a column's share of all votes that is divided
 _LEAST_VOTE, _LEAST_SPREAD = 0.002, 0.4  # added to what is heard of each column, and spread over them
 _LEAST_SHARE = 0.04  # of an even share, added to each column's
 _BORROWED = 30.0  # seconds at the priors, added to a span's own so that a short one shows little bias
-_MOST_BIAS = 1.5  # nats. More is likelier to be what was said, or a long silence, than a fault of the first pass.
+_MOST_BIAS = 1.5  # nats. More is likelier to be what was said than a fault of the first pass.
+_LONGEST_SOUND = 0.25  # seconds
+_LASTING = 0.2  # a column's autocorrelation over that time, above which it is a pause's
+_USUAL_PAUSES = 0.15  # of the frames
 _UNINFORMED, _INFORMED = 0.03, 0.15
 _SAMPLE = 2048
 
 
 def _entropy(probabilities: Array) -> float:
     return float(-(probabilities * safe_log(probabilities)).sum())
+
+
+def _sureness(weights: list[Array]) -> float:
+    """An alignment is one path, and says nothing of how sure its decoder was."""
+    stacked = np.concatenate([np.zeros(0), *weights])
+    return float(stacked @ stacked / stacked.sum()) if (stacked < 1).any() else 0.0
+
+
+def _pauses(first: sparse.csr_array, span: Span) -> Array:
+    lag = max(span.units.frames_in(_LONGEST_SOUND), 1)
+    rows = np.arange(0, first.shape[0] - lag, -(-first.shape[0] // (4 * _SAMPLE)))
+    now = first[rows]
+    return np.asarray((now * first[rows + lag]).sum(axis=0) > _LASTING * ((now * now).sum(axis=0) + 1))
 
 
 class Ballots(NamedTuple):
@@ -34,16 +50,19 @@ class Ballots(NamedTuple):
     first: sparse.csr_array  # the first pass, or a frame's label
     votes: sparse.csr_array  # the same, or mostly a decoder's
     flatness: float  # the first pass's entropy on a frame, over that of its mean
+    sureness: float  # how often two paths through a decoder's lattices agree; 0 without lattices
+    pauses: Array  # (columns,) whether it lasts as only silence does
 
     @classmethod
     def of(cls, parts: Iterable[Span]) -> "Ballots":
-        outlines, firsts, votes = [], [], []
+        outlines, firsts, votes, decoded = [], [], [], []
         entropy = 0.0
         mass = np.zeros(1)
         for part in parts:
             first = leading(part.with_seeds(part.posteriors))
             firsts.append(first)
             votes.append(first if part.votes is None else _with_decoder(first, part.votes, part.seeds))
+            decoded += [] if part.votes is None else [part.votes.data]
             sample = part.posteriors[:: -(-len(part.posteriors) // _SAMPLE)]
             entropy += _entropy(sample) * len(part.posteriors) / len(sample)
             mass = mass + part.posteriors.sum(axis=0)
@@ -54,7 +73,8 @@ class Ballots(NamedTuple):
         empty = np.zeros((offsets[-1], 0))
         span = Span(keys, offsets, empty, np.concatenate(features) if features else None, None, outlines[0].units)
         flatness = entropy / len(empty) / max(_entropy(mass / mass.sum()), 1e-9)
-        return cls(span, sparse.vstack(firsts, "csr"), sparse.vstack(votes, "csr"), flatness)
+        first = sparse.vstack(firsts, "csr")
+        return cls(span, first, sparse.vstack(votes, "csr"), flatness, _sureness(decoded), _pauses(first, span))
 
 
 def _with_decoder(first: sparse.csr_array, decoded: sparse.csr_array, seeds: Array | None) -> sparse.csr_array:
@@ -78,8 +98,15 @@ class Poll(NamedTuple):
         return cls(graph, votes, float(np.interp(agreement, [_UNINFORMED, _INFORMED], [0, 1])))
 
     def shares(self, votes: sparse.csr_array, ballots: Ballots, priors: Array | None) -> Array:
-        """Each column's share of all that is heard of `votes`. Frames that many others are near count more."""
-        mass = self.graph.sum(axis=0) @ votes
+        """Each column's share of all that is heard of `votes`. Frames that many others are near count more.
+
+        Pauses get no more than their usual share, or the silence in a recording would count against silence.
+        """
+        mass = (self.graph.sum(axis=0) @ votes).astype(np.float64)
+        usual = max(_USUAL_PAUSES, 0 if priors is None else priors[ballots.pauses].sum())
+        paused, spoken = mass[ballots.pauses].sum(), mass[~ballots.pauses].sum()
+        if spoken and paused * (1 - usual) > spoken * usual:
+            mass[ballots.pauses] *= spoken * usual / (paused * (1 - usual))
         mass = mass if priors is None else mass + ballots.span.units.frames_in(_BORROWED) * priors
         return np.asarray(mass / max(mass.sum(), 1e-9))
 

@@ -41,22 +41,24 @@ class Fit(NamedTuple):
 class DecoderFit(NamedTuple):
     """Fitted by `benchmarks/run.py words-fit`, to the word errors of LibriSpeech's dev and training speakers.
 
-    A first pass's flatness is about 0.24 for a small hybrid, less for a better one, and 0.7 for a chain model.
+    A first pass's flatness is about 0.24 for a small hybrid, less for a better one, and 0.8 for a chain model.
     """
 
     sharp_vote: float = 0.45  # which does no harm to a first pass that makes few errors
     usual_vote: float = 2.0
-    flat_vote: float = 0.6
+    flat_vote: float = 0.45
     sharp_bias: float = 0.8
     usual_bias: float = 1.5
     flat_bias: float = 0.3  # also where the priors are uniform, and so say nothing of what to expect
+    sure: float = 0.25  # a factor on both weights, where a decoder is nearly always sure
     seconds: float = 280.0  # of a speaker, from which the poll has its full weight
 
 
 FIT = Fit()
 DECODER_FIT = DecoderFit()
 
-_FLATNESS = 0.15, 0.225, 0.45, 0.65, 1.0  # sharp; usual, from and to; flat; and no information at all
+_SURENESS = 0.91, 0.97  # of lattices, at about 20% and 4% word errors
+_FLATNESS = 0.175, 0.225, 0.45, 0.6, 0.88, 1.0  # sharp; usual, from and to; flat, likewise; and no information
 _POLL_OR_PROPAGATE = 0.35, 0.5  # doubts: the votes of a flickering first pass need propagation's many sweeps
 
 _SURE = 0.9  # a run whose best frame is this probable is one that the first pass means
@@ -121,32 +123,34 @@ def _graph_weight(span: Span, found: Runs, doubt: float) -> float:
     return weight if _lasts(span) else weight * FIT.brief
 
 
-def _enough(ballots: Ballots, seconds: float) -> float:
-    """A factor on the poll's weight: few frames have poor neighbours."""
-    return min(1.0, (len(ballots.span.posteriors) * ballots.span.units.frame_shift / seconds) ** 0.5)
+def enough(ballots: Ballots, for_decoder: bool) -> float:
+    """A factor on the poll's weight, given or not: few frames have poor neighbours."""
+    span = ballots.span
+    wanted = FIT.phones_seconds if _lasts(span) and not for_decoder else DECODER_FIT.seconds
+    return min(1.0, (len(span.posteriors) * span.units.frame_shift / wanted) ** 0.5)
+
+
+def _by_flatness(ballots: Ballots, sharp: float, usual: float, flat: float) -> float:
+    return float(np.interp(ballots.flatness, _FLATNESS, [sharp, usual, usual, flat, flat, 0]))
 
 
 def _for_decoder(ballots: Ballots, log_priors: Array) -> dict[str, float]:
     fit = DECODER_FIT
-    vote = np.interp(ballots.flatness, _FLATNESS, [fit.sharp_vote, fit.usual_vote, fit.usual_vote, fit.flat_vote, 0])
-    bias = np.interp(ballots.flatness, _FLATNESS, [fit.sharp_bias, fit.usual_bias, fit.usual_bias, fit.flat_bias, 0])
-    most = np.inf if np.ptp(log_priors) else fit.flat_bias
-    return {
-        "vote_weight": float(vote) * _enough(ballots, fit.seconds),
-        "bias_weight": min(float(bias), most),
-        "graph_weight": 0.0,
-    }
+    vote = _by_flatness(ballots, fit.sharp_vote, fit.usual_vote, fit.flat_vote)
+    bias = _by_flatness(ballots, fit.sharp_bias, fit.usual_bias, fit.flat_bias)
+    bias = bias if np.ptp(log_priors) else min(bias, fit.flat_bias)
+    unsure = float(np.interp(ballots.sureness, _SURENESS, [1, fit.sure]))
+    return {"vote_weight": unsure * vote, "bias_weight": unsure * bias, "graph_weight": 0.0}
 
 
 def _for_frames(span: Span, doubt: float, graph_weight: float, ballots: Callable[[], Ballots]) -> dict[str, float]:
     if not _lasts(span):
-        weight = FIT.states_vote * float(np.interp(ballots().flatness, _FLATNESS, [0.5, 1, 1, 0.5, 0]))
-        return {"vote_weight": weight * _enough(ballots(), DECODER_FIT.seconds), "graph_weight": 0.0}
-    propagated = 0.0 if span.votes is not None else float(np.interp(doubt, _POLL_OR_PROPAGATE, [0, 1]))
-    weight = (1 - propagated) * float(np.interp(doubt, [0, 0.15, 0.35], [0, FIT.steady_vote, FIT.middling_vote]))
-    weight = weight if span.votes is None else max(weight, FIT.steady_vote)
-    vote_weight = weight and weight * _enough(ballots(), FIT.phones_seconds)
-    return {"vote_weight": vote_weight, "graph_weight": propagated * graph_weight}
+        return {"vote_weight": FIT.states_vote * _by_flatness(ballots(), 0.5, 1, 0.5), "graph_weight": 0.0}
+    weight = float(np.interp(doubt, [0, 0.15, 0.35], [0, FIT.steady_vote, FIT.middling_vote]))
+    if span.votes is not None:
+        return {"vote_weight": max(weight, FIT.steady_vote), "graph_weight": 0.0}
+    propagated = float(np.interp(doubt, _POLL_OR_PROPAGATE, [0, 1]))
+    return {"vote_weight": (1 - propagated) * weight, "graph_weight": propagated * graph_weight}
 
 
 def with_open_weights(

@@ -1,5 +1,6 @@
 """Tuning, for Python and for `gslpy tune`."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,8 @@ from gslpy.tuning.objectives import FrameErrors, Objective, PhoneErrors, StateEr
 from gslpy.tuning.search import Training, search
 
 _ACOUSTIC_SCALES = (0.25, 0.33, 0.41, 0.5, 0.6, 0.72, 0.86, 1.05, 1.3, 1.6)
+
+log = logging.getLogger(__name__)
 
 
 def _objective(
@@ -102,6 +105,8 @@ def tune_smoothing(
     model = search(inputs, goal, smoothing_grid(inputs, fixed, objective), weights, may_do_nothing, training, device)
     if objective == "decoder" and priors is not None:
         model = replace(model, given_priors=prior_counts(priors, inputs.units.columns))
+    elif objective == "decoder" and training is None:
+        log.info("the priors are counted from dev alone; the network's own are better: give --priors or --train-labels")
     if out is not None:
         model.save(out)
     return model

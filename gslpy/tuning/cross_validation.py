@@ -21,7 +21,7 @@ class Folds(NamedTuple):
     fold_of: Mapping[str, int]
     name: str
     speakers: int
-    cautious: bool = True  # whether the best setting is taken only if it is clearly better than the untuned one
+    caution: float = 1.0  # a factor on what counts as clearly better than the untuned setting; 0 takes the best anyway
 
     @classmethod
     def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None, fewest: int = _FEWEST_SPEAKERS) -> "Folds":
@@ -45,7 +45,7 @@ def _best(errors: Array) -> tuple[int, int]:
 
 
 def _choose(errors: Array, numbers: Array, folds: Folds) -> tuple[int, int]:
-    if not folds.cautious:
+    if not folds.caution:
         return _best(errors)
     untuned = errors.shape[1] - 1, _best(errors[:, -1:])[1]
     if len(errors) < _FEWEST_UTTERANCES or len(set(numbers)) < 2:
@@ -57,7 +57,7 @@ def _choose(errors: Array, numbers: Array, folds: Folds) -> tuple[int, int]:
         row, column = _best(errors[~own])
         saved[own] = errors[own, -1, _best(errors[~own, -1:])[1]] - errors[own, row, column]
     margin = _CLEAR if folds.speakers > 1 else _CLEAR_ON_ONE_SPEAKER
-    is_clear = saved.mean() > margin * saved.std(ddof=1) / np.sqrt(len(saved))
+    is_clear = saved.mean() > folds.caution * margin * saved.std(ddof=1) / np.sqrt(len(saved))
     return _best(errors) if is_clear else untuned
 
 

@@ -31,15 +31,17 @@ def _papers_settings(fixed: Fixed) -> Iterator[dict[str, Any]]:
 
 def _graphs(inputs: Inputs, fixed: Fixed, objective: str) -> list[dict[str, float]]:
     """Weights of the poll and of propagation. Those that share a product are adjacent."""
-    if inputs.features is None or (fixed.get("graph_weight") == 0 and not _POLLED & fixed.keys()):
+    if fixed.get("vote_weight") == 0 and inputs.features is not None and inputs.units.kind != "states":
+        tried = [(0.0, 0.0, weight) for weight in (0.0, 1.5, 3.0, 6.0)]
+    elif inputs.features is None or (fixed.get("graph_weight") == 0 and not _POLLED & fixed.keys()):
         tried = [(0.0, 0.0, 0.0)]
     elif objective == "decoder" or (objective == "frames" and inputs.units.kind == "states"):
         biases = (0.0, 0.75, 1.5, 2.25) if objective == "decoder" else (0.0,)
         tried = list(product((0.0, 0.5, 1.2, 2.0, 3.2), biases, (0.0,)))
     elif objective == "per":
-        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), *product((0.7, 1.5), (0.0, 0.75), (0.0,))]
+        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), (0.7, 0.75, 0.0), (1.5, 0.75, 0.0)]
     else:
-        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), (0.0, 0.0, 6.0), (0.8, 0.0, 0.0), (1.6, 0.0, 0.0), (1.6, 0.0, 2.0)]
+        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), *product((0.8, 1.6), (0.0,), (0.0, 2.0)), (3.0, 0.0, 0.0)]
     return [dict(zip(("vote_weight", "bias_weight", "graph_weight"), weights)) for weights in tried]
 
 
@@ -83,4 +85,4 @@ def seed_weights(fixed: Fixed) -> tuple[float, ...]:
     if "seed_vote_weight" in fixed:
         return (fixed["seed_vote_weight"],)
     wanted = isinstance(method_options(fixed), AcousticOptions) and fixed.get("graph_weight") != 0
-    return (0.25, 0.6, 1.5, 4.0, 0.0) if wanted else ()
+    return (0.3, 1.0, 3.0, 0.0) if wanted else ()

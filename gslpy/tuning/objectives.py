@@ -41,6 +41,7 @@ class Objective(ABC):
     decoders: list[DecodingOptions]  # each smoothing is tried under all of them
     key: ClassVar[str]  # as --objective has it
     name: ClassVar[str]
+    caution: ClassVar[float] = 1.0
 
     @abstractmethod
     def figure(self, errors: int) -> float:
@@ -106,6 +107,7 @@ class StateErrors(Objective):
     log_priors: Array | None = None  # the user's own. Else they are counted likewise.
     key = "decoder"
     name = "state error rate"
+    caution = 2.0  # it only stands in for word errors, to which the untuned weights were fitted
 
     def figure(self, errors: int) -> float:
         return 100 * errors / count_scored(self.labels.transcripts, self.folding)

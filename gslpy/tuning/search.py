@@ -68,26 +68,30 @@ class _Trials:
     def __init__(self, inputs: Inputs, objective: Objective, counts: PhoneCounts, held_out: bool, device: str):
         """If `counts` are dev's own they are `held_out`: an utterance is judged without its speaker's part of them."""
         labels = objective.labels
-        self.folds = Folds.of([key for key in sorted(labels) if len(labels[key])], inputs.utt2spk)
+        keys = [key for key in sorted(labels) if len(labels[key])]
+        self.folds = Folds.of(keys, inputs.utt2spk)._replace(caution=objective.caution)
         self._inputs = inputs
         self._objective = objective
         self._device = device
-        apart = Folds.of(self.folds.keys, inputs.utt2spk, fewest=2)
+        apart = Folds.of(keys, inputs.utt2spk, fewest=2)
         self._fold_of = apart.fold_of if held_out else dict.fromkeys(apart.keys, 0)
         self._counts_for = cache(
             lambda fold: counts.without(_counts(labels, apart.members(fold), inputs.units)) if held_out else counts
         )
 
-    def errors(self, grid: list[SmoothingOptions], seeds: Seeds | None = None) -> Array:
-        """(utterances, settings, decoders), in the order of `folds`."""
+    def errors(self, grid: list[SmoothingOptions], seeds: Seeds | None = None, decoder: int | None = None) -> Array:
+        """(utterances, settings, decoders), in the order of `folds`. With `decoder`, that one alone."""
+        objective = self._objective
+        if decoder is not None:
+            objective = replace(objective, decoders=[objective.decoders[decoder]])
 
         def of_span(span: Span) -> dict[str, Array]:
             smoother = Smoother(span, seeds, self._device)
             fold_of = np.array([self._fold_of[key] for key in span.keys])
-            errors = np.zeros((len(span.keys), len(grid), len(self._objective.decoders)), int)
+            errors = np.zeros((len(span.keys), len(grid), len(objective.decoders)), int)
             for fold in set(fold_of):
                 wanted = np.flatnonzero(fold_of == fold)
-                judge = self._objective.judge(span, smoother, wanted, self._counts_for(fold))
+                judge = objective.judge(span, smoother, wanted, self._counts_for(fold))
                 for number, options in enumerate(grid):
                     errors[wanted, number] = judge(options)
             return dict(zip(span.keys, errors))
@@ -138,7 +142,7 @@ def _choose_setting(trials: _Trials, grid: list[SmoothingOptions], may_do_nothin
         # One who reads a knitting pattern makes any amount of smoothing look good, in every fold.
         rows = rows[-1:]
         log.info("one speaker cannot show what would suit others better; give --utt2spk and more speakers")
-    folds = folds._replace(cautious=not as_paper)
+    folds = folds._replace(caution=0) if as_paper else folds
     row, column = choose(errors[:, rows], folds)
     return _Choice(grid[rows[row]], column, [before, as_untuned, held_out_errors(errors[:, rows], folds)])
 
@@ -149,7 +153,7 @@ def _with_seeds(trials: _Trials, choice: _Choice, seeds: Seeds, weights: Sequenc
     if not isinstance(plain, AcousticOptions):
         plain = AcousticOptions(span=plain.span, graph_weight=0, time_weight=0, hmm_scale=0)
     grid: list[SmoothingOptions] = [replace(plain, seed_vote_weight=weight) for weight in weights]
-    errors = trials.errors(grid, seeds)[:, :, [choice.decoder]]
+    errors = trials.errors(grid, seeds, choice.decoder)
     row = choose(errors, trials.folds)[0]
     before, untuned, after = choice.held_out
     after += held_out_errors(errors, trials.folds) - int(errors[:, -1].sum())

@@ -10,6 +10,6 @@ for part in "${parts[@]}"; do ln -s "$(realpath "$alignments")" "$work/ali.$part
 for _ in 1 2; do
   OMP_NUM_THREADS=$cores "$(dirname "$0")/fmllr.sh" "$work/final.mdl" "$alignments" "$features" "$spk2utt" "$work/adapted"
   share_out "$work/adapted/feats.scp"
-  for _ in 1 2; do reestimate; done
+  for _ in 1 2; do reestimate --update-flags=mvw; done
 done
 mv "$work/final.mdl" "$dir"
