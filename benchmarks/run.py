@@ -21,6 +21,8 @@ from sections import (
     sequences,
     smoothing,
     units,
+    words,
+    words_fit,
 )
 from sections.bench import Bench
 
@@ -45,7 +47,11 @@ SECTIONS = {
     "accuracy": accuracy.gains,
     "defaults": defaults.on_test,
     "small-dev": defaults.small_dev,
+    "words": words.task,
+    "chain": words.chain,
     "fit": defaults.fit,
+    "words-fit": words_fit.fit,
+    "words-measure": words_fit.measure,
 }
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path, resolve_path=True)
 

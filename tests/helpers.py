@@ -94,3 +94,28 @@ def small_word_corpus(data, folder):
     (folder / "lang").mkdir()
     (folder / "lang/lexicon.txt").write_text("".join(line for line in lines if line.split()[0] in kept))
     (folder / "lang/lm.arpa.gz").symlink_to(source / "lang/lm.arpa.gz")
+
+
+def make_states(states=60, speakers=2, utterances=8, frames=600, seed=0, said=None):
+    """Tied states. The first pass errs by a bias for each speaker and by noise that lasts; the features do not.
+
+    `said` makes an utterance's states. By default each has three possible successors.
+    """
+    rng = np.random.default_rng(seed)
+    made = SimpleNamespace(posteriors={}, features={}, labels={}, utt2spk={})
+    sounds = np.random.default_rng(99).standard_normal((states, 12))
+    for speaker in range(speakers):
+        bias, voice = 0.8 * rng.standard_normal(states), 0.3 * rng.standard_normal((states, 12))
+        for number in range(utterances):
+            key = f"s{speaker}-u{number}"
+            order = said(key, rng) if said else np.cumsum(rng.choice([1, 7, 17], frames // 4)) % states
+            lengths = rng.integers(2, 7, len(order))
+            labels = np.repeat(order, lengths).astype(np.int32)
+            noise = np.repeat(2 * rng.standard_normal((len(order), states)), lengths, axis=0)
+            logits = 6.5 * np.eye(states, dtype=np.float32)[labels] + bias + noise
+            made.posteriors[key] = softmax(logits, axis=1).astype(np.float32)
+            made.features[key] = ((sounds + voice)[labels] + 0.4 * rng.standard_normal((len(labels), 12))).astype("f")
+            made.labels[key], made.utt2spk[key] = labels, f"s{speaker}"
+    made.counts = np.bincount(np.concatenate(list(made.labels.values())), minlength=states) + 1.0
+    made.given = made.posteriors, made.features, made.utt2spk
+    return made

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import unavailable
-from helpers import ROOT, assert_tables_close, code_blocks, figures, load, shell
+from helpers import ROOT, assert_tables_close, code_blocks, figures, load, shell, small_word_corpus
 
 import gslpy
 
@@ -46,6 +46,23 @@ def test_librispeech_with_a_tenth_of_the_labels(data):
     assert test["mlp"] >= 54 and test["mlp+auto"] >= test["mlp"] + 3.5 and test["mlp+tuned"] >= test["mlp"] + 6
     rates = figures(recipe(f"{options} --task recognition --systems 'hybrid hybrid+graph'"), fraction=10)
     assert rates["hybrid+graph"] <= rates["hybrid"] - 1
+
+
+def test_words_on_a_small_part_of_librispeech(kaldi, data):
+    small_word_corpus(data, Path("corpus"))
+    text = Path("corpus/train/text")  # one transcript is far more than its audio can hold
+    text.write_text(re.sub(r"(?m)^(\S+) (.*)", lambda line: f"{line[1]}{f' {line[2]}' * 9}", text.read_text(), count=1))
+    options = "--task words --recipe kaldi-data --corpus corpus --epochs 12"
+    results = recipe(options)
+    pooled = {row["system"]: row for row in results["pooled"]}
+    assert list(figures(results)) == [*pooled, "best"] and pooled["hybrid"]["word_error_rate"] < 55
+    assert min(pooled[system]["removed"] for system in ("hybrid+1pass", "hybrid+2pass", "fmllr", "fmllr+2pass")) > 4
+    assert "word_error_rate" not in pooled["hybrid+tuned"] and pooled["hybrid+tuned"]["removed_on_test"] > 0
+    assert (
+        results["missing_words"] == {"woman": 1, "mosques": 1} and results["unaligned"] == text.read_text().split()[:1]
+    )
+    assert "job(s)" not in shell(f"'{ROOT}/run.sh' --exp exp {options} --stage 3").stderr
+    assert json.loads(Path("exp/results.json").read_text()) == results
 
 
 def test_pitch_accents_of_real_speech(data):
@@ -96,6 +113,7 @@ def test_the_pipelines_page_runs_as_written(kaldi, data):
         printed += kaldi(f"CORPUS='{data}/librispeech' {command}")
     rates = [float(rate) for rate in re.findall(r"%WER ([\d.]+)", printed)]
     assert len(rates) == 2 and rates[1] < rates[0] < 60
+    assert float(re.findall(r"relative_gain (\S+)", printed)[0]) > 8 and Path("exp/lat.gz").stat().st_size > 10_000
     assert re.search(r"\(\d+, 40\)", printed) and list(Path("exp/new/textgrids").glob("*.TextGrid"))
 
 

@@ -12,7 +12,7 @@ from gslpy.errors import InputError, first_few
 from gslpy.io.datadir import table_text
 from gslpy.io.folders import OutputFolder
 from gslpy.io.protection import keeps_inputs
-from gslpy.io.streams import open_input, open_output, write_text
+from gslpy.io.streams import open_input, write_text
 from gslpy.io.text import decode, read_lines
 from gslpy.io.words import Transcripts, read_texts, words_of
 
@@ -69,21 +69,19 @@ def _read_lexicon(path: Path) -> list[_Pronunciation]:
     return entries
 
 
-def _copy_model(source: Path, target: Path) -> list[str]:
-    """Copy an ARPA model in the form that arpa2fst takes, and return its words."""
+def _read_model(source: Path) -> tuple[list[str], list[str]]:
+    """An ARPA model's lines, and its words."""
     with open_input(source) as stream:
         lines = decode(stream.read()).replace("\ufeff", "").splitlines()
     lines = [line.strip() for line in lines]
     if not {"\\data\\", "\\1-grams:", "\\end\\"} <= set(lines):
         raise InputError(f"{source}: expected a whole ARPA model, with \\data\\, \\1-grams: and \\end\\")
-    with open_output(target) as stream:
-        stream.writelines(f"{line}\n".encode() for line in lines)
     words = []
     for line in lines[lines.index("\\1-grams:") + 1 :]:
         if line.startswith("\\"):
             break
         words += line.split()[1:2]
-    return [word for word in words if word not in _RESERVED]
+    return lines, [word for word in words if word not in _RESERVED]
 
 
 class _Spellings:
@@ -164,38 +162,39 @@ def prepare_lang(lang: str | Path, transcripts: Transcripts, out: str | Path) ->
     model = _only_file(lang, _MODELS)
     entries = _read_lexicon(lexicon)
     texts = read_texts(transcripts)
-    with OutputFolder(out).writing(LANG_FILES):
-        modelled = _copy_model(model, out / "lm.arpa")
-        as_modelled = _Spellings(modelled)
-        entries = [entry._replace(word=as_modelled.find(entry.word) or entry.word) for entry in entries]
-        entries = sorted({entry[:2]: entry for entry in [*entries, _Pronunciation(_UNKNOWN, (_NOISE,))]}.values())
-        words = dict.fromkeys(entry.word for entry in entries)
-        unpronounced = [word for word in modelled if word not in words and words_of(word)]
-        if not any(word in words and words_of(word) for word in modelled):
-            raise InputError(f"{lexicon}: it has none of the words of {model}")
-        spellings = _Spellings(words)
-        spoken = {key: _spoken(text, spellings) for key, text in texts.items()}
-        missing = Counter(word for said in spoken.values() for word in said if word not in words)
+    arpa, modelled = _read_model(model)
+    as_modelled = _Spellings(modelled)
+    entries = [entry._replace(word=as_modelled.find(entry.word) or entry.word) for entry in entries]
+    entries = sorted({entry[:2]: entry for entry in [*entries, _Pronunciation(_UNKNOWN, (_NOISE,))]}.values())
+    words = dict.fromkeys(entry.word for entry in entries)
+    unpronounced = [word for word in modelled if word not in words and words_of(word)]
+    if not any(word in words and words_of(word) for word in modelled):
+        raise InputError(f"{lexicon}: it has none of the words of {model}")
+    spellings = _Spellings(words)
+    spoken = {key: _spoken(text, spellings) for key, text in texts.items()}
+    missing = Counter(word for said in spoken.values() for word in said if word not in words)
 
-        phones = [
-            _SILENCE,
-            _NOISE,
-            *sorted({phone for entry in entries for phone in entry.phones} - {_SILENCE, _NOISE}),
-        ]
-        ended = _with_endings(entries)
-        endings = sorted({entry.phones[-1] for entry in ended if entry.phones[-1][0] == "#"} | {"#0", "#1"})
-        ids = {word: number for number, word in enumerate(["<eps>", *words, "#0", "<s>", "</s>"])}
-        in_ids = {key: " ".join(str(ids.get(word, ids[_UNKNOWN])) for word in said) for key, said in spoken.items()}
-        files: dict[str, Iterable[str]] = {
-            "words.txt": (f"{word} {number}" for word, number in ids.items()),
-            "phones.txt": (f"{phone} {number}" for number, phone in enumerate(["<eps>", *phones, *endings])),
-            "disambig.int": (str(len(phones) + 1 + number) for number in range(len(endings))),
-            "topo": [_topology(len(phones))],
-            "L.txt": _transducer(entries, False),
-            "L_disambig.txt": _transducer(ended, True),
-            "text.int": table_text(in_ids).splitlines(),
-            "missing_words.txt": (f"{word} {count}" for word, count in missing.most_common()),
-        }
+    phones = [
+        _SILENCE,
+        _NOISE,
+        *sorted({phone for entry in entries for phone in entry.phones} - {_SILENCE, _NOISE}),
+    ]
+    ended = _with_endings(entries)
+    endings = sorted({entry.phones[-1] for entry in ended if entry.phones[-1][0] == "#"} | {"#0", "#1"})
+    ids = {word: number for number, word in enumerate(["<eps>", *words, "#0", "<s>", "</s>"])}
+    in_ids = {key: " ".join(str(ids.get(word, ids[_UNKNOWN])) for word in said) for key, said in spoken.items()}
+    files: dict[str, Iterable[str]] = {
+        "lm.arpa": arpa,
+        "words.txt": (f"{word} {number}" for word, number in ids.items()),
+        "phones.txt": (f"{phone} {number}" for number, phone in enumerate(["<eps>", *phones, *endings])),
+        "disambig.int": (str(len(phones) + 1 + number) for number in range(len(endings))),
+        "topo": [_topology(len(phones))],
+        "L.txt": _transducer(entries, False),
+        "L_disambig.txt": _transducer(ended, True),
+        "text.int": table_text(in_ids).splitlines(),
+        "missing_words.txt": (f"{word} {count}" for word, count in missing.most_common()),
+    }
+    with OutputFolder(out).writing(LANG_FILES):
         for name, lines in files.items():
             write_text(out / name, "".join(f"{line}\n" for line in lines))
     if unpronounced:

@@ -1,23 +1,30 @@
 """A decoding's folder, as Kaldi's scoring scripts expect it: lat.JOB.gz and num_jobs. Beside them go the best paths."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from gslpy.errors import InputError, first_few
+from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.datadir import write_table
-from gslpy.io.streams import open_output, write_text
+from gslpy.io.streams import is_pipe, open_output, write_text
 from gslpy.io.text import read_table
 
 _MARK = ".gslpy-lattices"
 _OWN = re.compile(r"lat\.(\d+)\.gz|text\.(\d+)|text|num_jobs")
 
 
-def _job_of(shard: str | None) -> tuple[int, int]:
+def job_of(shard: str | None) -> tuple[int, int]:
     job, _, jobs = (shard or "1/1").partition("/")
+    if not (job.isdigit() and jobs.isdigit() and 1 <= int(job) <= int(jobs)):
+        raise InputError(f"--shard is {shard!r}; give a share such as 2/4")
     return int(job), int(jobs)
+
+
+def is_by_job(posteriors: object) -> bool:
+    """Whether they come from a pipe with JOB in it, which as in Kaldi gives that job's utterances alone."""
+    return isinstance(posteriors, str) and is_pipe(posteriors) and "JOB" in posteriors
 
 
 class LatticeFolder(NamedTuple):
@@ -33,7 +40,7 @@ class LatticeFolder(NamedTuple):
         if shard is None:
             names = {"text", "num_jobs", *(match[0] for match in self._present() if match[1])}
             return [self.path / name for name in sorted(names)]
-        return [self.path / f"text.{_job_of(shard)[0]}", self.path / f"lat.{_job_of(shard)[0]}.gz"]
+        return [self.path / f"text.{job_of(shard)[0]}", self.path / f"lat.{job_of(shard)[0]}.gz"]
 
     def check(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -44,7 +51,7 @@ class LatticeFolder(NamedTuple):
     @contextmanager
     def writing(self, shard: str | None) -> Iterator[tuple[IO[bytes], dict[str, str]]]:
         """The block writes one job's lattices, and fills in its best paths. If it fails, all stays as it was."""
-        job, jobs = _job_of(shard)
+        job, jobs = job_of(shard)
         paths: dict[str, str] = {}
         with open_output(self.path / f"lat.{job}.gz") as stream:
             yield stream, paths
@@ -57,9 +64,15 @@ class LatticeFolder(NamedTuple):
         else:
             write_table(self.path / f"text.{job}", paths)
 
-    def gather(self, jobs: int) -> None:
-        tables = [read_table(self.path / f"text.{job + 1}", empty=True) for job in range(jobs)]
-        self._finish({key: words for table in tables for key, words in table.items()}, jobs)
+    def gather(self, jobs: int, expected: Iterable[str] = ()) -> None:
+        """The jobs must have decoded the `expected` utterances between them, and none twice."""
+        paths: dict[str, str] = {}
+        for table in (read_table(self.path / f"text.{job + 1}", empty=True) for job in range(jobs)):
+            if twice := sorted(paths.keys() & table.keys()):
+                raise InputError(f"{self.path}: {len(twice)} utterance(s) are in two jobs: {first_few(twice)}")
+            paths |= table
+        require_keys(expected, paths, f"the posteriors of {jobs} jobs")
+        self._finish(paths, jobs)
 
     def _finish(self, paths: Mapping[str, str], jobs: int) -> None:
         write_table(self.path / "text", paths)

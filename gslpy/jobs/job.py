@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gslpy.io.lattices import LatticeFolder
+from gslpy.io.lattices import LatticeFolder, is_by_job
 from gslpy.io.options import SETTING_FILES
 from gslpy.io.specifiers import Source, parse_specifier
 from gslpy.io.streams import is_pipe
 from gslpy.io.tables import combine_tables
+from gslpy.io.text import read_utt2spk
 from gslpy.jobs.calls import Call, finished_marker
 
 if TYPE_CHECKING:
@@ -147,4 +148,5 @@ class LatticeJob(Job):
         return [path.absolute() for path in LatticeFolder(self.out).files(self.arguments.get("shard"))]
 
     def gather(self, shards: Sequence[Job]) -> None:
-        LatticeFolder(self.out).gather(len(shards))
+        by_job = is_by_job(self.arguments["posteriors"])
+        LatticeFolder(self.out).gather(len(shards), read_utt2spk(self.arguments["utt2spk"]) if by_job else ())

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gslpy.arrays import Array, TableSource
-from gslpy.errors import InputError, first_few
+from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.label_reader import LabelReader
-from gslpy.io.lattices import LatticeFolder
+from gslpy.io.lattices import LatticeFolder, is_by_job, job_of
 from gslpy.io.options import LabelOptions, ReadingOptions
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.streams import spool
@@ -57,7 +57,12 @@ def decode_words(
     decoder = Decoder.open(Path(graph), settings)
     model = open_model(model).under({name: options[name] for name in options.keys() - {"acoustic_scale"}}, True)
     reading = updated(ReadingOptions(units=None if model.units.kind else "states"), options)
-    inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
+    if is_by_job(posteriors):
+        own = str(posteriors).replace("JOB", str(job_of(shard)[0]))
+        inputs = Inputs.open(own, features, utt2spk, reading, priors, model)
+        require_keys(() if shard else inputs.utt2spk or (), inputs.posteriors, own)
+    else:
+        inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
     if inputs.posteriors.columns not in (0, decoder.pdfs):
         found = f"{inputs.posteriors.name}: {inputs.posteriors.columns} columns"
         raise InputError(f"{found}, but {decoder.model} has {decoder.pdfs} pdfs")

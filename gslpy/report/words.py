@@ -1,8 +1,9 @@
 """Word errors of a Kaldi hybrid, with and without smoothing and speaker adaptation."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +23,14 @@ Edits = dict[str, Array]  # by utterance: substitutions, deletions, insertions a
 _PLAIN = "hybrid"
 _POOLED, _AS_BASELINE = "pooled", "pooled, at the baseline's weights"
 _NAMED = 20
+
+
+def edits_by_setting(files: Iterable[Path], references: Mapping[str, str]) -> dict[str, Edits]:
+    """`files` are from local/kaldi/best_paths.sh. A setting is a language weight and a word penalty."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for setting, key, *words in (line.split() for file in files for line in read_text(file).splitlines()):
+        found[setting][key] = " ".join(words)
+    return {setting: tally_words(hypotheses, references) for setting, hypotheses in found.items()}
 
 
 def best_on_others(by_setting: Mapping[str, Edits], utt2spk: Mapping[str, str]) -> dict[str, str]:
@@ -57,14 +66,9 @@ class Words(Results):
         """Dev and test together."""
         net, _, how = system.partition("+")
         folder = self.experiment.folder(condition) / net / (how or "unsmoothed")
-        found: dict[str, dict[str, str]] = defaultdict(dict)
-        references: dict[str, str] = {}
-        for part in ("dev", "test"):
-            references |= self._references(condition.fold, part)
-            for line in read_text(self.experiment.file(folder, f"scoring_{part}/paths")).splitlines():
-                setting, key, *words = line.split()
-                found[setting][key] = " ".join(words)
-        return {setting: tally_words(hypotheses, references) for setting, hypotheses in found.items()}
+        parts = "dev", "test"
+        references = {key: text for part in parts for key, text in self._references(condition.fold, part).items()}
+        return edits_by_setting([self.experiment.file(folder, f"scoring_{part}/paths") for part in parts], references)
 
     def _edits(self, system: str, condition: Condition, part: str) -> Edits:
         speakers = self.experiment.speakers
