@@ -25,6 +25,7 @@ corpus_options+=(--require-labels false)
 leaves=auto # the most tied states: one for every 7.3 seconds of training speech
 decoder=(--acoustic-scale 0.15 --beam 13 --max-active 1500 --lattice-beam 6)
 lang=$exp/lang gmm_features=$exp/features/gmm/feats.scp
+input=$exp/features/input # the networks hear the same features as the GMMs, adapted or not
 adapting=false
 if [[ " $systems" == *" fmllr"* ]]; then adapting=true; fi
 # kaldi OUT SCRIPT ARGUMENT...: runs one of local/kaldi/ as a step. It writes the folder in which OUT is.
@@ -46,6 +47,7 @@ if stage 2 features; then
   "$root"/steps/subset.sh "${jobs[@]}" "$data/{set}" "$exp/features/mfcc.scp" "$data/{set}/feats.scp"
   "$root"/steps/make_share.sh "${jobs[@]}" --percent "{share}" --seed "{seed}" "$data/train" "$run"
   kaldi "$gmm_features" make_features "$exp/features/mfcc.scp" "$exp/data/all/spk2utt"
+  "$root"/steps/subset.sh "${jobs[@]}" "$data/{set}" "$gmm_features" "$input/{set}"
 fi
 
 if stage 3 train; then
@@ -58,10 +60,10 @@ if stage 3 train; then
   # train DATA NET: a TDNN on the tied states.
   train() {
     "$root"/steps/train.sh "${jobs[@]}" --config "$root/local/conf/tdnn.conf" --config "$run/align/train/classes.conf" \
-      ${epochs:+--epochs "$epochs"} --seed "{seed}" --device "$device" --utterances "$run/utt2spk" \
+      --dropout 0.1 ${epochs:+--epochs "$epochs"} --seed "{seed}" --device "$device" --utterances "$run/utt2spk" \
       --labels "$run/align/train/pdfs.ark" --dev-labels "$run/align/dev/pdfs.ark" "$1/train" "$1/dev" "$run/$2"
   }
-  train "$data" hybrid
+  train "$input" hybrid
   if $adapting; then # the same again, on features that are adapted to each speaker's alignments
     kaldi "$run/sat/final.mdl" train_sat "$run/tri/final.mdl" "$run/align/train/ali.ark" "$gmm_features" "$data/train/spk2utt"
     for set in train dev; do
@@ -73,7 +75,7 @@ if stage 3 train; then
 fi
 
 if stage 4 forward; then
-  "$root"/steps/forward.sh "${jobs[@]}" --device "$device" "$data/{part}" "$run/hybrid/model.npz" "$run/hybrid/{part}.scp"
+  "$root"/steps/forward.sh "${jobs[@]}" --device "$device" "$input/{part}" "$run/hybrid/model.npz" "$run/hybrid/{part}.scp"
 fi
 
 if stage 5 tune && wants hybrid+tuned; then

@@ -96,7 +96,7 @@ def small_word_corpus(data, folder):
     (folder / "lang/lm.arpa.gz").symlink_to(source / "lang/lm.arpa.gz")
 
 
-def make_states(states=60, speakers=2, utterances=8, frames=600, seed=0, said=None):
+def make_states(states=60, speakers=2, utterances=8, frames=600, seed=0, said=None, lead=6.5):
     """Tied states. The first pass errs by a bias for each speaker and by noise that lasts; the features do not.
 
     `said` makes an utterance's states. By default each has three possible successors.
@@ -112,7 +112,7 @@ def make_states(states=60, speakers=2, utterances=8, frames=600, seed=0, said=No
             lengths = rng.integers(2, 7, len(order))
             labels = np.repeat(order, lengths).astype(np.int32)
             noise = np.repeat(2 * rng.standard_normal((len(order), states)), lengths, axis=0)
-            logits = 6.5 * np.eye(states, dtype=np.float32)[labels] + bias + noise
+            logits = lead * np.eye(states, dtype=np.float32)[labels] + bias + noise
             made.posteriors[key] = softmax(logits, axis=1).astype(np.float32)
             made.features[key] = ((sounds + voice)[labels] + 0.4 * rng.standard_normal((len(labels), 12))).astype("f")
             made.labels[key], made.utt2spk[key] = labels, f"s{speaker}"

@@ -61,6 +61,14 @@ def test_formats_give_the_same_samples_whatever_the_name(form, subtype):
     np.testing.assert_array_equal(Sound("cat SI1.WAV |").read(0.1, 0.2), noise()[1600:3200])
 
 
+def test_a_title_that_is_not_utf8_does_no_harm():
+    with soundfile.SoundFile("x.wav", "w", 16_000, 1) as sound:
+        sound.title = "Caf?"
+        sound.write(noise())
+    Path("x.wav").write_bytes(Path("x.wav").read_bytes().replace(b"Caf?", "Café".encode("latin-1")))
+    np.testing.assert_array_equal(Sound("x.wav").read(), noise())
+
+
 @pytest.mark.parametrize("form", ["NIST", "WAV", "FLAC", "OGG", "AIFF"])
 def test_cut_audio_is_an_error(form):
     soundfile.write("x", noise(80_000), 16_000, format=form)

@@ -150,3 +150,17 @@ def test_a_pretrained_model_of_another_kind_is_refused(run, corpus):
     transformers.BertModel(transformers.BertConfig(**shape)).save_pretrained("text")
     with pytest.raises(InputError, match="is a bert model"):
         run("features", "--kind", "wav2vec2", "--pretrained", "text", corpus / "dev", "out.ark")
+
+
+def test_luck_with_the_commonest_class_does_not_choose_the_weights():
+    """A third of dev is one of silence's states. A network that knows all the others is better than one that knows it."""
+    labels = np.concatenate([np.zeros(300, int), np.arange(600) % 199 + 1])
+    options = TrainingOptions(context=0).for_frames(900)
+
+    def score(known):
+        network = training.build_network(200, 200, options)
+        network.forward = lambda features: features
+        dev = Examples(Frames({"u": np.eye(200, dtype="f")[np.where(known, labels, labels ^ 1)]}), {"u": labels})
+        return training._dev_scorer(dev, network, 200, True, 10**6)()
+
+    assert score(labels % 3 == 1) > score(labels == 0)

@@ -129,7 +129,7 @@ def test_bad_votes_are_named(made):
     write_archive("ok.ark", {key: np.eye(60)[labels] for key, labels in made.labels.items()}, sparse=True)
     Path("cut.ark").write_bytes(Path("ok.ark").read_bytes()[:-99])
     for votes, message in (
-        ("ids.ark", "ids.ark: index .* post-to-pdf-post"),
+        ("ids.ark", "ids.ark: index .*post-to-pdf-post"),
         ("cut.ark", "cut.ark: utterance s1-u7: .*cut short"),
         ("ark:false |", "pipe `false` failed"),
         ({key: labels + 60 for key, labels in made.labels.items()}, "ali-to-pdf"),
@@ -175,8 +175,8 @@ def test_long_pauses_do_not_count_against_silence(made):
     features = {key: with_pause(rows, np.full(12, 3)) for key, rows in made.features.items()}
     counts = made.counts + 0.2 * made.counts.sum() * np.eye(60)[0]
     plain, found = (
-        centred(loglikes(made, (posteriors, features, made.utt2spk), priors=counts, vote_weight=0, bias_weight=w))
-        for w in (0, 1.5)
+        centred(loglikes(made, (posteriors, features, made.utt2spk), priors=counts, **options))
+        for options in ({"strength": 0}, {"vote_weight": 0, "bias_weight": 1.5})
     )
     assert abs(found["s0-u0"][-1, 0] - plain["s0-u0"][-1, 0]) < 0.3
 
@@ -239,6 +239,8 @@ def test_the_best_path_through_a_state_bigram_is_the_best_of_all(seed):
 
 def test_tuning_for_a_decoder_tunes_what_it_gets(caplog):
     dev, test = make_states(speakers=4, utterances=4), make_states(seed=1)
+    for own in (dev, test):  # far too sure, which the default takes for a good first pass
+        own.posteriors |= {key: raised(rows, 4) for key, rows in own.posteriors.items()}
     model = tune_smoothing(dev.posteriors, dev.labels, *dev.given[1:], objective="decoder", units="states", out="model")
     assert model.dev["after"] < model.dev["untuned"] < model.dev["before"] and "dev alone" in caplog.text
     np.testing.assert_allclose(model.priors(), dev.counts / dev.counts.sum())

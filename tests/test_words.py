@@ -137,17 +137,15 @@ def recogniser(kaldi, tmp_path_factory):
     said = {}
 
     def states(key, rng):
-        said[key] = rng.choice(list(SPOKEN), 40)
+        said[key] = rng.choice(list(SPOKEN), 12)
         return [10 + 3 * PHONES.index(phone) + n for word in said[key] for phone in SPOKEN[word] for n in range(3)]
 
-    made = make_states(25, speakers=3, utterances=3, said=states)
+    made = make_states(25, speakers=3, utterances=10, said=states, lead=3.5)
     write_lang(folder / "source")
     write_table(folder / "data/text", {key: " ".join(words) for key, words in said.items()})
     write_table(folder / "data/utt2spk", made.utt2spk)
     write_archive(folder / "data/feats.scp", made.features)
-    write_archive(
-        folder / "post.scp", {key: rows**0.6 / (rows**0.6).sum(1)[:, None] for key, rows in made.posteriors.items()}
-    )
+    write_archive(folder / "post.scp", made.posteriors)
     write_archive(folder / "ali.ark", made.labels)
     (folder / "counts").write_text(f"[ {' '.join(map(str, made.counts + 300))} ]\n")
     kaldi(
@@ -167,7 +165,17 @@ def decode(recogniser, monkeypatch, run):
         Path(name).symlink_to(recogniser / name)
 
     def step(*options, out="out", graph="mono/graph", posteriors="post.scp"):
-        run("step", "decode-words", "--acoustic-scale=0.15", *options, graph, "data", posteriors, out)
+        run(
+            "step",
+            "decode-words",
+            "--acoustic-scale=0.15",
+            "--lattice-beam=1.5",
+            *options,
+            graph,
+            "data",
+            posteriors,
+            out,
+        )
         return score_words(f"{out}/text", "data/text")["word_error_rate"]
 
     return step
@@ -177,7 +185,7 @@ def test_without_smoothing_the_lattices_are_kaldis_own(decode, kaldi):
     decode("--priors=counts", "--strength=0", "--post-decode-acwt=10")
     kaldi(
         """gslpy smooth --method none --priors counts --output-type loglikes post.scp ark:- |
-        latgen-faster-mapped --acoustic-scale=0.15 --beam=15 --lattice-beam=8 --max-active=7000 --allow-partial \
+        latgen-faster-mapped --acoustic-scale=0.15 --beam=15 --lattice-beam=1.5 --max-active=7000 --allow-partial \
           mono/final.mdl mono/graph/HCLG.fst ark:- ark:- | lattice-scale --acoustic-scale=10 ark:- ark:theirs"""
     )
     assert gzip.decompress(Path("out/lat.1.gz").read_bytes()) == Path("theirs").read_bytes()
@@ -192,7 +200,7 @@ def test_each_pass_removes_word_errors_and_the_second_hears_the_firsts_lattices(
     kaldi(
         f"""gslpy smooth {" ".join(light)} --units states --features data/feats.scp --utt2spk data/utt2spk --votes "{votes}" \
           --output-type loglikes post.scp ark:- |
-        latgen-faster-mapped --acoustic-scale=0.15 --beam=15 --lattice-beam=8 --max-active=7000 --allow-partial \
+        latgen-faster-mapped --acoustic-scale=0.15 --beam=15 --lattice-beam=1.5 --max-active=7000 --allow-partial \
           mono/final.mdl mono/graph/HCLG.fst ark:- ark:by-hand"""
     )
     assert gzip.decompress(Path("passes=2/lat.1.gz").read_bytes()) == Path("by-hand").read_bytes()
@@ -207,12 +215,13 @@ def test_jobs_change_no_words_and_leave_no_stale_lattices(decode, kaldi, caplog)
     decode("--priors=counts", "--nj=3")
     split = Path("out/text").read_text()
     kaldi(f"'{ROOT}/local/kaldi/best_paths.sh' mono/graph/words.txt out scored")
-    assert Path("out/num_jobs").read_text() == "3\n" and len(Path("scored/paths").read_text().splitlines()) == 28 * 9
+    assert Path("out/num_jobs").read_text() == "3\n" and len(Path("scored/paths").read_text().splitlines()) == 28 * 30
     decode("--priors=counts", "--nj=3")
     assert caplog.messages[-1].endswith("up to date")
     Path("out/lat.2.gz").unlink()
+    kept = Path("out/lat.1.gz").stat().st_mtime_ns
     decode("--priors=counts", "--nj=3")
-    assert caplog.messages[-1].endswith("text.2") and len(list(Path("out").glob("lat.*.gz"))) == 3
+    assert Path("out/lat.2.gz").exists() and Path("out/lat.1.gz").stat().st_mtime_ns == kept
     decode("--priors=counts", "--beam=15.5")
     assert [path.name for path in Path("out").glob("*.*") if path.name[0] != "."] == ["lat.1.gz"]
     assert Path("out/num_jobs").read_text() == "1\n" and Path("out/text").read_text() == split
@@ -224,7 +233,7 @@ def test_a_pipe_with_job_in_it_gives_each_job_its_own_utterances(decode):
     decode("--priors=counts", "--passes=1", "--nj=3", posteriors=pipe)
     assert Path("out/text").read_text() == Path("whole/text").read_text()
     for jobs in (1, 2):
-        with pytest.raises(InputError, match=r"utterance\(s\) missing: .*s2-u0"):
+        with pytest.raises(InputError, match=r"utterance\(s\) missing: s[12]-u0"):
             decode("--priors=counts", "--passes=1", f"--nj={jobs}", posteriors=pipe, out=f"out{jobs}")
         assert not Path(f"out{jobs}/num_jobs").exists()
 
@@ -268,7 +277,13 @@ def test_python_gets_words_from_arrays_and_an_empty_utterance_has_none(decode):
     empty = {"none": np.zeros((0, 0))}
     speakers = read_table("data/utt2spk") | {"none": "s0"}
     found = gslpy.decode_words(
-        "mono/graph", posteriors | empty, features | empty, speakers, priors="counts", acoustic_scale=0.15
+        "mono/graph",
+        posteriors | empty,
+        features | empty,
+        speakers,
+        priors="counts",
+        acoustic_scale=0.15,
+        lattice_beam=1.5,
     )
     decode("--priors=counts")
     assert found == read_table("out/text") | {"none": ""}

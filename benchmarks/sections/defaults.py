@@ -53,14 +53,16 @@ def fit(bench, names=strength.Fit._fields):
     def touched(name):
         """The cells that a constant can change."""
         in_graph = name.endswith(("graph", "span", "contextual", "brief"))
+        in_poll = name.endswith(("vote", "seconds"))
         for number, cell in enumerate(cells):
             lasting = cell.group.startswith("Phones,")
             unaffected = (
-                (in_graph and "no features" in cell.name)
+                ((in_graph or in_poll) and "no features" in cell.name)
                 or (name == "contextual" and "hidden" not in cell.name)
                 or (name == "small_span" and "no speakers" not in cell.name)
                 or (name == "brief" and lasting)
                 or (name.endswith(("hmm", "prior")) and not lasting)
+                or (in_poll and lasting == (name == "states_vote"))
             )
             if not unaffected:
                 yield number

@@ -17,6 +17,7 @@ from sections.bench import ROOT, note, shell
 from sections.words import CHAIN, HYBRID, RUN, chain_outputs, run_task, training_speakers
 
 COUNTS = f"{RUN}/align/train/counts"
+INPUT = "words/features/input"
 FACTORS = 0.7, 1.4
 LOSS_WEIGHT = 5  # a share of errors added counts as much as this many removed
 WEIGHTS = tuple(product((6, 7, 8), (2, 3)))  # of the language model, and word penalties; errors are averaged over them
@@ -88,10 +89,11 @@ def cells(bench):
     others = shell(f"awk 'NR == FNR {{apart[$2]; next}} !($2 in apart)' {apart}/utt2spk words/data/train/utt2spk")
     Path("others").write_text(others)
     labels = f"--labels {RUN}/align/train/pdfs.ark --dev-labels {RUN}/align/dev/pdfs.ark"
-    options = f"--first-pass tdnn --epochs 8 --config {RUN}/align/train/classes.conf --utterances others {labels}"
-    shell(f"'{ROOT}/steps/train.sh' {options} words/data/train words/data/dev fit/others")
+    options = f"--first-pass tdnn --dropout 0.1 --epochs 8 --config {RUN}/align/train/classes.conf --utterances others {labels}"
+    shell(f"'{ROOT}/steps/train.sh' {options} {INPUT}/train {INPUT}/dev fit/others")
     for data, model in ((apart, "fit/others"), (heard, f"{RUN}/hybrid")):
-        shell(f"'{ROOT}/steps/forward.sh' {data} {model}/model.npz fit/{data}.scp")
+        shell(f"'{ROOT}/steps/subset.sh' {data} {INPUT}/train/feats.scp fit/{data}")
+        shell(f"'{ROOT}/steps/forward.sh' fit/{data} {model}/model.npz fit/{data}.scp")
     return {
         "dev": Cell("hybrid dev", f"{RUN}/tri", "words/data/dev", f"{RUN}/hybrid/dev.scp"),
         "apart": Cell("hybrid held-out", f"{RUN}/tri", apart, "fit/apart.scp"),

@@ -23,6 +23,7 @@ from gslpy.compute.threads import serial_blas
 
 _UPDATES_BETWEEN_CHECKS = 100  # at least: a tiny training set must not be stopped after a few updates
 _HALVINGS = 5
+_MOST_SHARES = 10  # even shares of dev, for which one class may count
 _MANY_FRAMES = 200_000  # enough for the MLP to take larger batches, which cost less a frame
 _PIECE, _OVERLAP = 8000, 200  # frames; longer utterances pass through a network in overlapping pieces
 
@@ -143,7 +144,10 @@ def _loss(outputs: Tensor, targets: Tensor, loss: str, classify: bool) -> Tensor
 
 
 def _dev_scorer(dev: Examples, network: FrameModel, outputs: int, classify: bool, room: int) -> Callable[[], float]:
-    """Accuracy, or minus the squared error, on as much of dev as fits one buffer."""
+    """Accuracy, or minus the squared error, on as much of dev as fits one buffer.
+
+    A very common class counts for less. Else luck with one of silence's states would choose a half-trained network.
+    """
     keys = [sorted(dev.targets)[i] for i in np.random.default_rng(0).permutation(len(dev.targets))]
     buffer = _Buffer(dev, dev.frames.buffers(keys, room)[0], network.context, outputs)
 
@@ -151,7 +155,8 @@ def _dev_scorer(dev: Examples, network: FrameModel, outputs: int, classify: bool
         predicted = run_network(network, buffer.features)[buffer.known]
         targets = buffer.targets[buffer.known]
         if classify:
-            return float(np.mean(predicted.argmax(axis=1) == targets))
+            weights = np.minimum(1, _MOST_SHARES * len(targets) / outputs / np.bincount(targets)[targets])
+            return float(np.average(predicted.argmax(axis=1) == targets, weights=weights))
         return -float(np.nanmean((predicted - targets) ** 2))
 
     return score

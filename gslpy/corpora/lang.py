@@ -64,7 +64,7 @@ def _read_lexicon(path: Path) -> list[_Pronunciation]:
             raise InputError(f"{line.place}: a pronunciation's probability must be above 0, and at most 1")
         spelled = tuple(phone.lower() if phone.lower() in (_SILENCE, _NOISE) else phone for phone in phones)
         if word not in _RESERVED:
-            cost = -math.log(numbers[0]) if numbers else 0.0
+            cost = math.log(1 / numbers[0]) if numbers else 0.0
             entries.append(_Pronunciation(re.sub(r"(?<=.)\(\d+\)$", "", word), spelled, cost))
     return entries
 

@@ -28,7 +28,7 @@ _TO_16_BITS = {"u": 256, "i": 2**-16, "f": 32768}
 
 
 def _open_container(path: str) -> Any:
-    return av.open(f"file:{path}", options=_OPENING, metadata_errors="ignore")
+    return av.open(f"file:{path}", options=_OPENING)
 
 
 def has_sound(path: Path) -> bool:
@@ -88,8 +88,8 @@ class Sound:
             if not container.streams.audio:
                 raise InputError("not readable as audio: it holds no sound")
             track = container.streams.audio[0]
-            self.rate: int = track.rate or SAMPLE_RATE
-            self.channels: int = track.channels or 1
+            self.rate: int = track.codec_context.sample_rate or SAMPLE_RATE
+            self.channels: int = track.codec_context.channels or 1
             ends_early = False
             for packet in container.demux(track):
                 ends_early |= packet.is_corrupt

@@ -79,7 +79,7 @@ class Votes:
             )
         posteriors = Posteriors(table, columns=units.columns, first_id=units.sparse_first)
         repairs = Repairs()
-        for key in posteriors.rows.keys() & self._rows.keys():
+        for key in filter(self._rows.__contains__, posteriors):
             with located(self._name, key):
                 match_rows(posteriors.rows[key], self._rows[key], self._framing, repairs)
         repairs.report()

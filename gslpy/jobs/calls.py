@@ -23,7 +23,7 @@ VERSIONS = {
     "subset_table": 1,
     "align_phones": 1,
     "frame_labels": 1,
-    "train_first_pass": 1,
+    "train_first_pass": 2,
     "run_first_pass": 1,
     "tune_smoothing": 2,
     "smooth_posteriors": 2,

@@ -52,9 +52,10 @@ compile() {
   compile-train-graphs "$work/tree" "$work/final.mdl" "$work/L.$1.fst" "ark:$work/text.$1" "ark:$work/graphs.$1"
 }
 
-# align PART
+# align PART. Silence is favoured, or the phones beside a pause would learn to take it.
 align() {
-  gmm-align-compiled "${scales[@]}" --beam=10 --retry-beam=40 "$work/final.mdl" "ark:$work/graphs.$1" \
+  gmm-boost-silence --boost=1.5 1 "$work/final.mdl" "$work/boosted.$1"
+  gmm-align-compiled "${scales[@]}" --beam=10 --retry-beam=40 "$work/boosted.$1" "ark:$work/graphs.$1" \
     "scp:$work/feats.$1.scp" "ark:$work/ali.$1"
 }
 
