@@ -16,6 +16,7 @@ from scipy.special import softmax
 
 from gslpy import InputError, SmoothingModel, smooth_posteriors, tune_smoothing, write_archive
 from gslpy.arrays import leading, one_hot, raised
+from gslpy.graph.affinity import along_time
 from gslpy.graph.embedding import Projection
 from gslpy.io.units import Units
 from gslpy.sequence.state_bigram import StateBigram, count_pairs
@@ -72,6 +73,35 @@ def test_discriminant_axes_are_those_of_the_generalised_eigenproblem():
     expected = linalg.eigh(np.cov(frames.T, bias=True) - within, within + 0.05 * np.eye(12))[1][:, -4:]
     axes = Projection.discriminant(frames.astype("f"), np.zeros(1, int), 4, one_hot(labels, 20)).axes
     np.testing.assert_allclose(abs(axes), abs(expected), atol=2e-3)
+
+
+@given(st.integers(0, 99), st.integers(1, 5))
+def test_links_are_lent_along_time_within_utterances(seed, lag):
+    rng = np.random.default_rng(seed)
+    links, utterances = rng.random((12, 12)) * (rng.random((12, 12)) < 0.1), np.sort(rng.integers(3, size=12))
+    expected = np.zeros((12, 12))
+    for a, b, step in itertools.product(range(12), range(12), (-lag, 0, lag)):
+        if all(0 <= end + step < 12 and utterances[end + step] == utterances[end] for end in (a, b)):
+            expected[a + step, b + step] += links[a, b]
+    expected /= np.maximum(expected.sum(axis=1, keepdims=True), 1e-9)
+    np.testing.assert_allclose(along_time(sparse.csr_array(links), utterances, lag).toarray(), expected, atol=1e-6)
+
+
+def test_a_phones_unclear_frames_are_polled_through_those_around_them():
+    """Every third frame's features are noise, so its own neighbours know nothing of it."""
+    speech = make_speech(speakers=1, utterances=12, noise=2)
+    for rows in speech.features.values():
+        rows[::3] = np.random.default_rng(len(rows)).standard_normal(rows[::3].shape)
+    given, options = (speech.posteriors, speech.features, speech.utt2spk), {"hmm_scale": 0, "graph_weight": 0}
+    labels = {key: own[::3] for key, own in speech.labels.items()}
+    phones, classes = (
+        accuracy({key: rows[::3] for key, rows in found.items()}, labels)
+        for found in (
+            smooth_posteriors(*given, units=kind, vote_weight=8, context=0, neighbors=8, **options)
+            for kind in ("phones", "classes")
+        )
+    )
+    assert phones > classes + 3
 
 
 def test_features_with_derivatives_are_spliced_less():
@@ -157,6 +187,8 @@ def test_sure_lattices_and_a_sharp_or_flat_first_pass_get_a_lighter_poll(made, c
     assert weight(votes=made.labels) == weight(votes=lattices(0.9)) == usual > 3 * weight(votes=lattices(0.995))
     for power in (4, 0.4):
         assert weight({key: raised(rows, power) for key, rows in made.posteriors.items()}) < usual / 3
+    flat = {key: raised(rows, 0.4) for key, rows in made.posteriors.items()}
+    assert weight(flat, votes=lattices(0.9)) > 2 * weight(flat)
     assert weight(priors="uniform") == usual and logged(caplog, "bias-weight") == 0.3
 
 

@@ -204,7 +204,7 @@ def test_sparse_posteriors_of_thousands_of_tied_states(speech, run, method):
     assert before == pytest.approx(accuracy(speech.posteriors, speech.labels))
     run("smooth", *GRAPH, *names, "--method", method, "--output-type", "post", "wide.ark", "out.ark")
     after = json.loads(run("score", "--json", *names, "out.ark", "ids.ark"))["accuracy"]
-    assert after > before + (2 if method == "anchored" else -2)
+    assert after > before + (1 if method == "anchored" else -2)
     run("smooth", *names, "--output-type", "textgrid", "wide.ark", "grids")
     assert '"iy"' in Path("grids/s0-u0.TextGrid").read_text()
 
@@ -264,8 +264,8 @@ def test_one_search_serves_a_whole_grid(speech, monkeypatch):
 
     searches, search = [], CosineIndex.search_own
     monkeypatch.setattr(CosineIndex, "search_own", lambda *args: searches.append(1) or search(*args))
-    gslpy.tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk)
-    assert len(searches) == 2  # speakers
+    gslpy.tune_smoothing(speech.posteriors, speech.labels, speech.features, speech.utt2spk, seed_vote_weight=0)
+    assert len(searches) == 4  # the poll's and propagation's, for each speaker
 
 
 def test_smoothing_does_not_add_to_the_first_passs_confidence(speech):

@@ -20,7 +20,7 @@ COUNTS = f"{RUN}/align/train/counts"
 INPUT = "words/features/input"
 FACTORS = 0.7, 1.4
 LOSS_WEIGHT = 5  # a share of errors added counts as much as this many removed
-WEIGHTS = tuple(product((6, 7, 8), (2, 3)))  # of the language model, and word penalties; errors are averaged over them
+WEIGHTS = tuple(product((5, 6, 8, 10), (1, 3)))  # of the language model, and word penalties
 
 
 class Cell(NamedTuple):
@@ -60,7 +60,7 @@ class Cell(NamedTuple):
         return out
 
     def word_errors(self, passes=1, **options):
-        """In percent."""
+        """In percent, as the mean at the three best weights."""
         out = self.lattices()
         votes = f"{out}/votes" if passes == 2 else None
         given = {"output_type": "loglikes", "votes": votes, **self.reading, **options}
@@ -71,13 +71,13 @@ class Cell(NamedTuple):
         rates = []
         for weight, penalty in WEIGHTS:
             shell(
-                f"lattice-scale --acoustic-scale={(7 if self.is_chain else 1) / weight} ark:fit/rescored ark:- |"
+                f"lattice-scale --acoustic-scale={(10 if self.is_chain else 1) / weight} ark:fit/rescored ark:- |"
                 f" lattice-add-penalty --word-ins-penalty={penalty} ark:- ark:- | lattice-best-path ark:- ark,t:- |"
                 " awk 'NR == FNR {word[$2] = $1; next} {for (i = 2; i <= NF; i++) $i = word[$i]; print}'"
                 " words/lang/words.txt - >fit/text"
             )
             rates.append(gslpy.score_words("fit/text", f"{self.data}/text", mode="all")["word_error_rate"])
-        return float(np.mean(rates))
+        return float(np.mean(sorted(rates)[:3]))
 
 
 @cache
@@ -107,7 +107,7 @@ def fit(bench):
     """One pass of coordinate search from the constants as they stand. It prints those to put in strength.py."""
     found = cells(bench)
     touched = {"sharp": ["heard"], "usual": ["dev", "apart"], "flat": ["chain", "chain heard"]}
-    touched |= {"sure": ["heard", "chain heard"], "seconds": ["dev"]}
+    touched |= {"voted": touched["flat"], "sure": ["heard", "chain heard"], "seconds": ["dev"]}
     before = cache(lambda name: found[name].word_errors(strength=0))
 
     @cache
@@ -117,7 +117,7 @@ def fit(bench):
 
     best = strength.DecoderFit()
     for field in best._fields:
-        names, passes = touched[field.partition("_")[0]], 1 + (field == "sure")
+        names, passes = touched[field.partition("_")[0]], 1 + field.startswith(("sure", "voted"))
         tried = [best, *(best._replace(**{field: round(getattr(best, field) * factor, 2)}) for factor in FACTORS)]
         gains = np.array([[removed(name, constants, passes) for name in names] for constants in tried])
         worths = np.where(gains < 0, LOSS_WEIGHT * gains, gains).mean(axis=1)

@@ -13,7 +13,7 @@ from gslpy.corpora.corpus import Description
 from gslpy.errors import InputError
 from gslpy.io.options import FRAME_SHIFT, TIMED_FORMS, ReadingOptions
 from gslpy.io.specifiers import Source
-from gslpy.jobs.job import Job, LatticeJob
+from gslpy.jobs.job import Job
 from gslpy.jobs.options import LaunchOptions
 from gslpy.jobs.patterns import expand
 from gslpy.options import names_of, updated
@@ -244,6 +244,7 @@ def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
 @_step("decode-words", smoothing.decode_words, "graph", "data", "posteriors", "out")
 def _(graph: Path, data: Path, posteriors: Source, out: Path, given: Given) -> Job:
     """Smooth POSTERIORS into Kaldi's decoder, in one pass or two. OUT gets lat.JOB.gz, num_jobs and text."""
+    from gslpy.jobs.lattice_job import LatticeJob
     from gslpy.recognition.kaldi_decoder import Decoder
 
     arguments = given | _graph_of(data, posteriors) | {"graph": graph}

@@ -28,11 +28,25 @@ def soft_affinity(neighbors: Array, cosines: Array, points: int, temperature: fl
     return sparse.csr_array((normalize_rows(weights)[known], neighbors[known], indptr), (len(neighbors), points))
 
 
+def _as_shares(links: sparse.csr_array) -> sparse.csr_array:
+    links.data /= np.repeat(np.maximum(links.sum(axis=1), 1e-30), np.diff(links.indptr))
+    return links
+
+
 def both_ways(links: sparse.csr_array) -> sparse.csr_array:
     """Each node also hears those that chose it. Rows sum to 1, or are empty."""
-    both = links + links.T
-    both.data /= np.repeat(np.maximum(both.sum(axis=1), 1e-30), np.diff(both.indptr))
-    return both
+    return _as_shares(links + links.T)
+
+
+def along_time(links: sparse.csr_array, utterances: Array, lag: int) -> sparse.csr_array:
+    """Each link also joins the frames `lag` before its two ends, and those `lag` after. Rows sum to 1, or are empty.
+
+    Where two stretches match, one's frames tell of the other's even if they themselves are unclear.
+    """
+    frames = np.flatnonzero(utterances[lag:] == utterances[:-lag]).astype(np.int32)
+    later = sparse.csr_array((np.ones(len(frames), np.float32), (frames, frames + lag)), links.shape)
+    earlier = later.T.tocsr()
+    return _as_shares(links + later @ links @ earlier + earlier @ links @ later)
 
 
 def time_affinity(offsets: Array) -> sparse.csr_array:

@@ -8,12 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gslpy.io.lattices import LatticeFolder, is_by_job
 from gslpy.io.options import SETTING_FILES
 from gslpy.io.specifiers import Source, parse_specifier
 from gslpy.io.streams import is_pipe
-from gslpy.io.tables import combine_tables
-from gslpy.io.text import read_utt2spk
 from gslpy.jobs.calls import Call, finished_marker
 
 if TYPE_CHECKING:
@@ -133,20 +130,6 @@ class Job:
         )
 
     def gather(self, shards: Sequence["Job"]) -> None:
+        from gslpy.io.tables import combine_tables
+
         combine_tables([shard.output for shard in shards], out=self.output)
-
-
-class LatticeJob(Job):
-    """Its `output` is the `text` in a decoding's folder, and beside that lie a lat.JOB.gz for each shard."""
-
-    @property
-    def out(self) -> Path:
-        return self.output.parent
-
-    @property
-    def outputs(self) -> list[Path]:
-        return [path.absolute() for path in LatticeFolder(self.out).files(self.arguments.get("shard"))]
-
-    def gather(self, shards: Sequence[Job]) -> None:
-        by_job = is_by_job(self.arguments["posteriors"])
-        LatticeFolder(self.out).gather(len(shards), read_utt2spk(self.arguments["utt2spk"]) if by_job else ())

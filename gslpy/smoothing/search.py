@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from gslpy.arrays import one_hot
-from gslpy.graph.affinity import both_ways, neighbor_affinity, soft_affinity
+from gslpy.graph.affinity import along_time, both_ways, neighbor_affinity, soft_affinity
 from gslpy.graph.cosine_search import CosineIndex, Neighbors
 from gslpy.io.options import FRAME_SHIFT
 from gslpy.smoothing.poll import Ballots, Poll
@@ -13,6 +13,7 @@ from gslpy.smoothing.spans import Span
 
 _NEIGHBORS = 5
 _POLLED = 20
+_POLLED_PHONES, _REACH = 8, 0.04  # fewer, since the frames so many seconds before and after lend theirs
 _POLLED_SEEDS = 48
 _POLL_GAP = 3  # times --time-gap: a neighbour from the same word would repeat a decoder's mistake
 _TEMPERATURE = 0.05  # of the softmax over cosines
@@ -29,8 +30,13 @@ def acoustic_graph(span: Span, index: CosineIndex, neighbors: int | None, time_g
 
 
 def own_poll(ballots: Ballots, index: CosineIndex, neighbors: int | None, time_gap: int) -> Poll:
-    found = _others(ballots.span, index, neighbors or _POLLED, _POLL_GAP * time_gap)
-    return Poll.of(ballots, both_ways(soft_affinity(*found, len(index.points), _TEMPERATURE)), ballots.votes)
+    span = ballots.span
+    phones = span.units.kind == "phones"
+    found = _others(span, index, neighbors or (_POLLED_PHONES if phones else _POLLED), _POLL_GAP * time_gap)
+    graph = both_ways(soft_affinity(*found, len(index.points), _TEMPERATURE))
+    if phones:
+        graph = along_time(graph, span.utterance_numbers(), max(span.units.frames_in(_REACH), 1))
+    return Poll.of(ballots, graph, ballots.votes)
 
 
 def seed_poll(ballots: Ballots, seeds: Seeds, device: str) -> Poll | None:

@@ -32,8 +32,8 @@ class Fit(NamedTuple):
     flickering_prior: float = 0.47
     steady_confidence: float = 0.84  # the least mean probability of the best class, to which a flat input is sharpened
     flickering_confidence: float = 0.45
-    steady_vote: float = 0.7
-    middling_vote: float = 1.4
+    steady_vote: float = 1.0
+    middling_vote: float = 1.9
     states_vote: float = 0.7
     phones_seconds: float = 100.0  # of a speaker, from which a poll of phones has its full weight
 
@@ -46,7 +46,8 @@ class DecoderFit(NamedTuple):
 
     sharp_vote: float = 0.45  # which does no harm to a first pass that makes few errors
     usual_vote: float = 2.0
-    flat_vote: float = 0.45
+    flat_vote: float = 0.2  # likewise, since a chain model is flat however good it is
+    voted_flat_vote: float = 0.45  # once lattices show how good
     sharp_bias: float = 0.8
     usual_bias: float = 1.5
     flat_bias: float = 0.3  # also where the priors are uniform, and so say nothing of what to expect
@@ -136,7 +137,8 @@ def _by_flatness(ballots: Ballots, sharp: float, usual: float, flat: float) -> f
 
 def _for_decoder(ballots: Ballots, log_priors: Array) -> dict[str, float]:
     fit = DECODER_FIT
-    vote = _by_flatness(ballots, fit.sharp_vote, fit.usual_vote, fit.flat_vote)
+    flat_vote = fit.voted_flat_vote if ballots.sureness else fit.flat_vote
+    vote = _by_flatness(ballots, fit.sharp_vote, fit.usual_vote, flat_vote)
     bias = _by_flatness(ballots, fit.sharp_bias, fit.usual_bias, fit.flat_bias)
     bias = bias if np.ptp(log_priors) else min(bias, fit.flat_bias)
     unsure = float(np.interp(ballots.sureness, _SURENESS, [1, fit.sure]))

@@ -41,7 +41,7 @@ def _graphs(inputs: Inputs, fixed: Fixed, objective: str) -> list[dict[str, floa
     elif objective == "per":
         tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), (0.7, 0.75, 0.0), (1.5, 0.75, 0.0)]
     else:
-        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), *product((0.8, 1.6), (0.0,), (0.0, 2.0)), (3.0, 0.0, 0.0)]
+        tried = [(0.0, 0.0, 0.0), (0.0, 0.0, 3.0), *product((1.0, 2.0, 3.2), (0.0,), (0.0, 1.5))]
     return [dict(zip(("vote_weight", "bias_weight", "graph_weight"), weights)) for weights in tried]
 
 
@@ -54,12 +54,12 @@ def _acoustic_settings(inputs: Inputs, fixed: Fixed, objective: str) -> list[dic
             fixed,
             time_weight=(0.0,),
             temperature=(1.25,),
-            hmm_scale=(0.75, 1.3),
-            prior_weight=(0.2, 0.45),
-            balance=(0.0, 0.5, 1.0),
+            hmm_scale=(0.65, 1.0),
+            prior_weight=(0.2, 0.4),
+            balance=(0.0, 0.6, 1.0),
         )
-    settings.sort(key=lambda setting: (setting["time_weight"], setting["temperature"]))
     settings = [graph | setting for graph in _graphs(inputs, fixed, objective) for setting in settings]
+    settings.sort(key=lambda setting: setting["hmm_scale"] != 0)  # an HMM's input is sharpened, and searched anew
     if in_time and fixed.get("hmm_scale") != 0:
         settings.append(dict(fixed))  # the untuned weights, with the labels' HMM
     return settings
