@@ -27,7 +27,9 @@ def _timed(options):
 
 def stages(bench):
     runs = {
-        f"--task {task}": ["--task", task, *(["--corpus", bench.timit] if task != "prosody" else [])] for task in TASKS
+        f"--task {task}": ["--task", task, *(["--corpus", bench.timit] if task != "prosody" else [])]
+        for task in TASKS
+        if task != "words"  # which has a section of its own
     }
     runs["--nj 2"] = ["--corpus", bench.timit, "--nj", "2"]
     runs["LibriSpeech, --fractions 10"] = ["--recipe", "kaldi-data", "--corpus", bench.librispeech, "--fractions", "10"]

@@ -95,14 +95,18 @@ def chain(bench):
     ways = {"unsmoothed": "--strength 0", "1pass": "--passes 1", "2pass": "--passes 2"}
     for group, folders in groups.items():
         references = {key: said[key] for data in folders for key in read_utt2spk(f"{data}/utt2spk")}
-        tallies = {}
+        tallies, chosen = {}, {}
         for way, options in ways.items():
             decodings = [f"chain/{way}_{Path(data).name}" for data in folders]
             for data, out in zip(folders, decodings):
                 step = f"'{ROOT}/steps/decode_words.sh' --nj 2 {CHAIN} {CHAIN_INPUT} {options}"
                 shell(f"{step} chain/graph {data} {chain_outputs(bench, data)} {out}")
             edits = edits_by_setting(map(best_paths, decodings), references)
-            chosen = best_on_others(edits, speakers)
-            tallies[way] = error_tally({key: edits[chosen[speakers[key]]][key] for key in references})
-            removed = _gain(*relative_gain(tallies[way], tallies["unsmoothed"], speakers))
-            yield note(f"Chain model, {group}, {way}", f"{pooled(tallies[way]):.2f}%", "Errors removed", removed)
+            chosen[way] = best_on_others(edits, speakers)
+            tallies[way], as_before = (
+                error_tally({key: edits[chosen[by][speakers[key]]][key] for key in references})
+                for by in (way, "unsmoothed")
+            )
+            removed = (_gain(*relative_gain(own, tallies["unsmoothed"], speakers)) for own in (tallies[way], as_before))
+            rate = f"{pooled(tallies[way]):.2f}%"
+            yield note(f"Chain model, {group}, {way}", rate, "Errors removed; at the baseline's weights", "; ".join(removed))
