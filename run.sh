@@ -86,14 +86,16 @@ if stage 5 tune; then
     tune mlp "$graph-knn" --method mad --graph "$graph" --neighbors 10 --train-posteriors "$run/mlp/share.scp"
   done
   for net in $(with measure); do
-    tune "$net" measure --method measure
+    seeds_from "$net"
+    tune "$net" measure --method measure "${seeded[@]}"
   done
   for net in $(with tuned); do
-    tune "$net" tuned
+    seeds_from "$net"
+    tune "$net" tuned "${seeded[@]}"
     tune "$net" time-only --graph-weight 0 --hmm-scale 0
-    tune "$net" graph-only --time-weight 0 --hmm-scale 0
+    tune "$net" graph-only --time-weight 0 --hmm-scale 0 "${seeded[@]}"
     tune "$net" hmm-only --graph-weight 0 --time-weight 0
-    tune "$net" graph-time --hmm-scale 0
+    tune "$net" graph-time --hmm-scale 0 "${seeded[@]}"
     tune "$net" no-graph --graph-weight 0
   done
 fi

@@ -8,6 +8,11 @@ data_of() {
   if [[ $1 == wav2vec2 ]]; then echo "$exp/data/wav2vec2/{fold}"; else echo "$data"; fi
 }
 
+# seeds_from NET: sets `seeded` to the options with which tuning may keep the share's labelled frames as seeds.
+seeds_from() {
+  seeded=(--train-features "$(data_of "$1")/train/feats.scp" --train-utt2spk "$(data_of "$1")/train/utt2spk")
+}
+
 # epochs_of NET: the recipe's --epochs, if it is a network.
 epochs_of() { grep -Eq '^(--)?first.pass *= *(gmm|knn|cart|svm)' "$root/local/conf/$1.conf" || echo "$epochs"; }
 

@@ -79,7 +79,10 @@ if stage 5 tune; then
       "${@:3}" "$(data_of "$1")/dev" "$run/$1/dev.scp" "$(ctm_of dev)" "$run/$1/$2"
   }
   for net in $(with ''); do tune "$net" unsmoothed --method none; done
-  for net in $(with +graph); do tune "$net" graph; done
+  for net in $(with +graph); do
+    seeds_from "$net"
+    tune "$net" graph "${seeded[@]}"
+  done
 fi
 
 if stage 6 decode; then

@@ -7,11 +7,12 @@ self_train() {
   local teacher=$run/augmented student round share partial=''
   for share in $fractions; do [[ $share == 100 ]] || partial+=" $share"; done
   local each=("${jobs[@]}" --for "share=$partial" --device "$device")
+  seeds_from augmented
 
   for ((round = 1; round <= rounds; round++)); do
     if ((round < rounds)); then student=$run/self-trained$round; else student=$run/self-trained; fi
     "$root"/steps/forward.sh "${each[@]}" --for "set=train dev" "$data/{set}" "$teacher/model.npz" "$teacher/{set}.scp"
-    "$root"/steps/tune.sh "${each[@]}" "${scoring[@]}" --train-labels "$run/ali.ark" \
+    "$root"/steps/tune.sh "${each[@]}" "${scoring[@]}" --train-labels "$run/ali.ark" "${seeded[@]}" \
       "$data/dev" "$teacher/dev.scp" "$data/dev/ali.ark" "$teacher/tuned"
     "$root"/steps/smooth.sh "${each[@]}" --model "$teacher/tuned/model.npz" --phones "$phones" \
       --seed-labels "$run/ali.ark" "$data/train" "$teacher/train.scp" "$teacher/tuned/train.scp"

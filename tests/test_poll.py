@@ -324,6 +324,12 @@ def test_seeds_are_kept_where_they_help(source):
         smooth_posteriors(renamed[0], narrow, renamed[2], model="model")
 
 
+def test_beside_training_labels_devs_only_choose():
+    dev, train = (make_states(speakers=3, utterances=3, seed=seed) for seed in range(2))
+    model = tune_smoothing(confused(dev), dev.labels, *dev.given[1:], units="states", train_labels=train.labels)
+    assert model.seeds is None
+
+
 def test_no_frame_hears_its_own_label_and_useless_seeds_are_dropped(caplog):
     """Each speaker's features are unrelated to the others', so only a leak could make seeds look good."""
     dev = make_states(speakers=3, utterances=3)

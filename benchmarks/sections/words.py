@@ -109,4 +109,6 @@ def chain(bench):
             )
             removed = (_gain(*relative_gain(own, tallies["unsmoothed"], speakers)) for own in (tallies[way], as_before))
             rate = f"{pooled(tallies[way]):.2f}%"
-            yield note(f"Chain model, {group}, {way}", rate, "Errors removed; at the baseline's weights", "; ".join(removed))
+            yield note(
+                f"Chain model, {group}, {way}", rate, "Errors removed; at the baseline's weights", "; ".join(removed)
+            )

@@ -165,12 +165,12 @@ def _with_seeds(trials: _Trials, choice: _Choice, seeds: Seeds, weights: Sequenc
 
 
 def _seeds(inputs: Inputs, labels: Labels, training: Training | None, trials: _Trials) -> Seeds | None:
-    """Dev's own frames can be judged only on its other speakers."""
+    """Dev's own frames can be judged only on its other speakers. Beside `training`, dev's labels only choose."""
     if inputs.features is None:
         return None
     if training and training.features is not None and not training.labels.by_phone:
         return seeds_from(training.features, training.labels, training.utt2spk, inputs)
-    if trials.folds.speakers < 2 or labels.by_phone:
+    if training or trials.folds.speakers < 2 or labels.by_phone:
         return None
     return seeds_from(inputs.features, labels, inputs.utt2spk, inputs)
 
@@ -206,7 +206,10 @@ def search(
     if any(seed_weights) and (seeds := _seeds(inputs, labels, training, trials)):
         choice = _with_seeds(trials, choice, seeds, seed_weights)
     elif seed_weights and seed_weights[-1]:
-        raise InputError("--seed-vote-weight needs --features, and --train-features or two speakers in --utt2spk")
+        raise InputError(
+            "--seed-vote-weight needs --features, and either --train-features, "
+            "or two speakers in --utt2spk and no --train-labels"
+        )
     dev = dict(zip(("before", "untuned", "after"), map(objective.figure, choice.held_out)))
     is_untuned = choice.options is untuned
     units = inputs.units
