@@ -17,6 +17,7 @@ from gslpy.smoothing.spans import Span
 class Fit(NamedTuple):
     """Fitted by `benchmarks/run.py fit`, on LibriSpeech's dev speakers alone, over the cells of `forms.py`.
 
+    The poll's four were set on dev and on held-out training speakers.
     A steady first pass has a doubt of 0.15 or less, a middling one 0.3, and a flickering one 0.55 or more.
     """
 
@@ -39,7 +40,7 @@ class Fit(NamedTuple):
 
 
 class DecoderFit(NamedTuple):
-    """Fitted by `benchmarks/run.py words-fit`, to the word errors of LibriSpeech's dev and training speakers.
+    """Set by the word errors of LibriSpeech's dev and training speakers. `benchmarks/run.py words-fit` checks them.
 
     A first pass's flatness is about 0.24 for a small hybrid, less for a better one, and 0.8 for a chain model.
     """
