@@ -155,7 +155,9 @@ def test_the_first_releases_experiments_and_manual_still_work(tmp_path):
     shell("gslpy apply exp exp/data/dev before")  # that release's outputs count as gslpy's own
     assert {path.stem for path in Path("before/textgrids").glob("*.TextGrid")} == set(load("before/posteriors.scp"))
     assert "run from --stage 0" in shell(f"'{ROOT}/run.sh' {options} --exp exp --stage 7", check=False).stderr
-    assert figures(recipe(options)) == pytest.approx(figures(stored), abs=0.3)
+    now, then = figures(recipe(options)), figures(stored)
+    assert [now["mlp"], now["mad"]] == pytest.approx([then["mlp"], then["mad"]], abs=0.3)
+    assert now["mlp+auto"] > then["mlp+auto"] - 0.3
     exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", Path("old/docs/python.md").read_text())), {})
 
 

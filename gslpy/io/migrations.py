@@ -27,12 +27,21 @@ def _smoothing_from_2(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[
     return settings | {"options": settings["options"] | {"vote_weight": 0.0, "bias_weight": 0.0}, "objective": None}
 
 
+def _system_from_2(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[str, Any]:
+    return settings | {"polled": False}
+
+
 def _gmm_hmm_from_1(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[str, Any]:
     """Format 1 took any 26 columns for MFCCs."""
     return settings | {"heard": {"feature_kind": "mfcc" if settings["inputs"] == 26 else "other"}}
 
 
-_UPGRADES = {(1, "smoothing"): _smoothing_from_1, (2, "smoothing"): _smoothing_from_2, (1, "gmm-hmm"): _gmm_hmm_from_1}
+_UPGRADES = {
+    (1, "smoothing"): _smoothing_from_1,
+    (2, "smoothing"): _smoothing_from_2,
+    (2, "system"): _system_from_2,
+    (1, "gmm-hmm"): _gmm_hmm_from_1,
+}
 
 
 def upgraded(version: int, kind: str, settings: dict[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:

@@ -23,6 +23,8 @@ from gslpy.io.sources import read_utterances
 from gslpy.io.units import Units
 from gslpy.io.writer import write_archive
 from gslpy.smoothing.api import smooth_posteriors
+from gslpy.smoothing.model import SmoothingModel
+from gslpy.smoothing.options import AcousticOptions
 
 _KIND = "system"
 FINAL = "final.npz"
@@ -37,6 +39,7 @@ class System(NamedTuple):
     phones: tuple[str, ...]
     features: Mapping[str, Any]  # the options that its features were made with
     from_audio: bool
+    polled: bool = True  # whether the untuned smoothing that it was scored with had a poll
 
     def save(self, path: Path, models: Mapping[str, Path]) -> None:
         """With the files of its `first_pass` and `smoothing`, so that it is never half from another run."""
@@ -96,7 +99,8 @@ def apply_experiment(
         features, posteriors = scratch / "features", scratch / "posteriors"
         write_archive(features, extract_features(utterances, options, device))
         run_first_pass(scratch / "first_pass", features, utt2spk, check_band=check_band, out=posteriors, device=device)
-        smoothing = scratch / "smoothing" if (scratch / "smoothing").exists() else None
+        untuned = SmoothingModel(AcousticOptions(vote_weight=None if system.polled else 0.0))
+        smoothing = scratch / "smoothing" if (scratch / "smoothing").exists() else untuned
         with folder.writing(_WRITTEN):
             script = out / "posteriors.scp"
             smooth_posteriors(

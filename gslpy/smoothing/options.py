@@ -46,7 +46,7 @@ class SmoothingOptions(Options):
 class GraphOptions(SmoothingOptions):
     neighbors: int | None = option(
         None,
-        "Neighbours a frame: 20 in a poll, 5 in propagation, or for the paper's methods all within --radius.",
+        "Neighbours a frame: 20 in a poll (8 of phones), 5 in propagation; for the paper's methods all in --radius.",
         low=1,
         high=1024,
     )
