@@ -181,3 +181,17 @@ def test_faults_are_named_with_their_place(run):
     Path("counts").touch()
     with pytest.raises(InputError, match="counts: the file is empty"):
         run("smooth", "--priors", "counts", "--output-type", "loglikes", "good.ark", "out.ark")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'gslpy smooth --method none "ark:cat post.ark |" out.ark',
+        'gslpy smooth --method none --columns 99 "ark:cat post.ark |" out.ark || true',
+        'gslpy step smooth --nj 2 --method none . "ark:cat post.ark |" out.scp',
+    ],
+)
+def test_no_copy_of_a_pipe_is_left_behind(speech, command):
+    Path("scratch").mkdir()
+    shell(command, TMPDIR=str(Path("scratch").absolute()))
+    assert not list(Path("scratch").iterdir())

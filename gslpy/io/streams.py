@@ -1,10 +1,12 @@
 """Kaldi's extended file names: files, gzip files, standard streams and pipes."""
 
+import atexit
 import errno
 import os
 import shutil
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +17,8 @@ from gslpy.io.protection import note_input, refuse_input
 
 _SHELL = ["bash", "-o", "pipefail", "-c"]
 _SIGPIPE = 141  # as in `cat big | head |`, where the early stop is meant
+
+_spools: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
 
 
 def is_pipe(name: str | Path) -> bool:
@@ -32,7 +36,17 @@ def run_pipe(command: str, stream: IO[bytes], writing: bool = False) -> None:
 
 
 def spool() -> IO[bytes]:
-    return tempfile.NamedTemporaryFile(prefix="gslpy-")
+    """A temporary file with a path, which is deleted when it is closed."""
+    stream = tempfile.NamedTemporaryFile(prefix="gslpy-")  # noqa: SIM115
+    _spools.add(stream)
+    return stream
+
+
+@atexit.register
+def _close_spools() -> None:
+    """The command line skips the last garbage collection, which would have closed those that a cycle holds."""
+    for stream in list(_spools):
+        stream.close()
 
 
 def open_input(name: str | Path) -> IO[bytes]:
