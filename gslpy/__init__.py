@@ -24,6 +24,7 @@ _HOMES = {
     **dict.fromkeys(("compute_features", "train_first_pass", "run_first_pass"), "acoustic.api"),
     **dict.fromkeys(("decode_phones", "train_gmm", "decode_gmm", "align_phones"), "recognition.api"),
     **dict.fromkeys(("train_landmarks", "detect_landmarks"), "recognition.api"),
+    **dict.fromkeys(("adapt", "transcribe"), "pretrained.api"),
     "decode_words": "recognition.words",
     "apply_experiment": "recognition.system",
     **dict.fromkeys(("train_tracker", "run_tracker", "accent_labels", "accent_rule"), "tracking.api"),

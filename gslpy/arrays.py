@@ -187,6 +187,10 @@ class Moments:
         moments.add(features)
         return moments
 
+    @classmethod
+    def given(cls, mean: Array, deviation: Array) -> "Moments":
+        return cls.of(np.array([[-1.0], [1.0]]) * deviation + mean)
+
     def add(self, features: Array) -> None:
         if len(features):
             self.count += len(features)

@@ -8,6 +8,7 @@ MAX_VALUES = 2**29  # in one utterance: 2 GiB of float32
 MAX_EDGES = 100_000_000  # in one graph
 MAX_LOOP = 1024  # columns of a phone HMM, whose cost a frame is their square
 MAX_TRELLIS = 2**29  # frames times HMM states, in one utterance
+MAX_TRANSCRIBED = 20  # hours of speech that give seeds
 
 _SPLIT = "cut the recording into shorter utterances with a `segments` file"
 
@@ -45,3 +46,11 @@ def check_loop(columns: int) -> None:
 def check_trellis(frames: int, states: int) -> None:
     if frames * states > MAX_TRELLIS:
         raise InputError(f"{frames:,} frames by {states:,} HMM states exceed the limit of {MAX_TRELLIS:,}; {_SPLIT}")
+
+
+def check_transcribed(seconds: float) -> None:
+    if seconds > 3600 * MAX_TRANSCRIBED:
+        raise InputError(
+            f"{seconds / 3600:.1f} hours of transcribed speech exceed the limit of {MAX_TRANSCRIBED}; "
+            "give a part of it, with as many speakers as you can"
+        )

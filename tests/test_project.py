@@ -10,9 +10,13 @@ from gslpy.cli.main import cli
 
 LAYERS = (
     "compute graph propagation sequence scoring io acoustic smoothing evaluation tuning "
-    "recognition tracking corpora jobs report cli"
+    "recognition pretrained tracking corpora jobs report cli"
 )
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+class Nothing(dict):
+    dev = None
 
 
 def test_imports_point_one_way():
@@ -35,11 +39,13 @@ def test_python_takes_every_argument_of_every_command(run, monkeypatch):
     signatures = {name: inspect.signature(getattr(gslpy, name)) for name in gslpy.__all__ if name.islower()}
     calls = []
     for function, signature in signatures.items():
-        monkeypatch.setattr(gslpy, function, lambda *a, s=signature, **given: calls.append(s.bind(*a, **given)) or {})
+        monkeypatch.setattr(
+            gslpy, function, lambda *a, s=signature, **given: calls.append(s.bind(*a, **given)) or Nothing()
+        )
     for name in set(cli.list_commands(None)) - {"step", "run-job", "recipe"}:
         calls.clear()
         params = cli.get_command(None, name).params
-        run(name, *["x" for p in params if p.param_type_name == "argument"], *["--model", "x"] * (name == "decode"))
+        run(name, *["x" for p in params if p.param_type_name == "argument"])
         assert len(calls) == 1, name
         passed = len(calls[0].args) + len(calls[0].kwargs)
         assert passed == sum(p.expose_value and p.name != "as_json" for p in params), name

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
+from gslpy.acoustic.hub import load, load_weights, require_weights
 from gslpy.arrays import Array, in_pieces
 from gslpy.compute.devices import check_device
-from gslpy.errors import InputError, first_few
+from gslpy.errors import InputError
 
 _WINDOW, _SHIFT = 400, 160  # samples
 _PIECE, _OVERLAP = 2000, 200  # frames; attention costs the square of a piece's length
@@ -14,33 +15,23 @@ _PIECE, _OVERLAP = 2000, 200  # frames; attention costs the square of a piece's 
 class Wav2Vec2:
     def __init__(self, name: str, layer: int, device: str):
         check_device(device)
-        try:
-            import transformers
-        except ImportError:
-            raise InputError('wav2vec2 features need an extra: pip install ".[wav2vec2]" in gslpy\'s source') from None
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            model, loading = transformers.AutoModel.from_pretrained(name, weights_only=True, output_loading_info=True)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"cannot load the model {name}: {str(error).splitlines()[0]}") from None
+        model, missing = load_weights("AutoModel", name)
         config = model.config
         if np.prod(getattr(config, "conv_stride", 0)) != 2 * _SHIFT or config.model_type.startswith("sew"):
             raise InputError(
                 f"{name} is a {config.model_type} model, but one like wav2vec2 is needed: 20 ms frames from samples"
             )
-        if missing := sorted(key for key in loading["missing_keys"] if "masked_spec_embed" not in key):
-            raise InputError(f"{name} lacks {len(missing)} of its weights: {first_few(missing, 2)}")
+        require_weights(name, missing)
         if layer > len(model.encoder.layers):
             raise InputError(f"--layer is {layer}, but {name} has {len(model.encoder.layers)}")
         # What enters the next layer is the state itself. Some models normalise what leaves their last.
         model.encoder.layers = model.encoder.layers[: layer + 1]
-        self._model = model.float().eval().to(device)
+        self._model = model.to(device)
         self._layer = layer
         self._device = device
         try:
-            self._normalizes = transformers.AutoFeatureExtractor.from_pretrained(name).do_normalize
-        except OSError:  # weights that were saved without their extractor
+            self._normalizes = load("AutoFeatureExtractor", name).do_normalize
+        except InputError:  # weights that were saved without their extractor
             self._normalizes = True
 
     def _states(self, samples: Array) -> Array:

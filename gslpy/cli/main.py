@@ -15,6 +15,7 @@ from gslpy.errors import InputError, JobError
 
 _COMMANDS = {
     "smoothing": ("smooth", "tune", "decode", "decode-words"),
+    "pretrained": ("adapt", "transcribe"),
     "scoring": ("score", "score-phones", "score-words", "score-tracks"),
     "recipe": ("init", "apply", "report", "recipe"),
     "data": (

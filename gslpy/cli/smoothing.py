@@ -8,7 +8,7 @@ import gslpy
 from gslpy.cli import common
 from gslpy.cli.common import choice_option, command, options_from, source_option
 from gslpy.io.options import FoldingOptions, ReadingOptions
-from gslpy.recognition.options import DECODED_FORMS, LatticeOptions
+from gslpy.recognition.options import DECODED_FORMS, DECODED_OR_TEXT, LatticeOptions
 from gslpy.smoothing.options import METHODS, OBJECTIVES, OUTPUT_TYPES, AcousticOptions, DecodingOptions
 
 _IN_TIME = "temperature", "time_weight", "hmm_scale", "hmm_counts", "prior_weight", "balance"
@@ -55,7 +55,12 @@ def smooth(**given: Any) -> None:
 @click.argument("posteriors")
 @click.argument("labels")
 @common.model_out
-@choice_option("--objective", OBJECTIVES, "frames", "Frame accuracy, phone error rate, or Kaldi's decoder on loglikes.")
+@click.option(
+    "--objective",
+    type=click.Choice(OBJECTIVES),
+    help="Frame accuracy; the error rate of phones, or of CTC's words; or Kaldi's decoder on loglikes.  "
+    "[default: frames, or wer with --tokens]",
+)
 @_votes_option
 @source_option("--train-labels", "LABELS", "Count the HMM and the priors from these, not from dev.")
 @source_option("--train-posteriors", "RSPEC", "Posteriors for --train-labels, to estimate α from.")
@@ -64,21 +69,29 @@ def smooth(**given: Any) -> None:
 @_graph_inputs
 @options_from(ReadingOptions, FoldingOptions, *METHODS.values(), DecodingOptions)
 def tune(**given: Any) -> None:
-    """Choose settings on labelled dev data. Options that are given stay fixed."""
+    """Choose settings on labelled dev data. Options that are given stay fixed.
+
+    For word errors, LABELS is a Kaldi `text` file.
+    """
     gslpy.tune_smoothing(**given)
 
 
 @command()
 @click.argument("posteriors")
 @click.argument("out")
-@source_option("--model", "FILE", "From `gslpy tune`, best with --objective per.", required=True)
-@decoded_option
+@source_option("--model", "FILE", "From `gslpy tune`, best with --objective per or wer. Phones need one.")
+@click.option(
+    "--output-type",
+    type=click.Choice(DECODED_OR_TEXT),
+    help="Words; a column a segment; a column or a phone id a frame; a CTM file; or a folder of TextGrids.  "
+    "[default: phones, or text for CTC tokens that have names]",
+)
 @source_option("--transcripts", "FILE", "Lines of 'utterance phone phone...': align to these instead.")
 @_graph_inputs
 @options_from(ReadingOptions, DecodingOptions, without=("tier", "pdf_map"))
 @common.shard_option
 def decode(**given: Any) -> None:
-    """Smooth as the model says, then find the best phone sequence."""
+    """Smooth as the model says, then find the best phone sequence, or the words that CTC tokens spell."""
     gslpy.decode_phones(**given)
 
 
@@ -89,7 +102,7 @@ def decode(**given: Any) -> None:
 @source_option("--model", "FILE", "From `gslpy tune`, best with --objective decoder. Flags override it.")
 @_graph_inputs
 @options_from(LatticeOptions)
-@options_from(ReadingOptions, AcousticOptions, without=("tier", "phones", *_IN_TIME))
+@options_from(ReadingOptions, AcousticOptions, without=("tier", "phones", "tokens", "poll", *_IN_TIME))
 @common.shard_option
 def decode_words(**given: Any) -> None:
     """Smooth a hybrid's posteriors, and decode them with Kaldi's latgen-faster-mapped.

@@ -42,9 +42,16 @@ def sweep(
 
 
 def cosine_scan(
-    queries: Array, probes: Array, points: Array, cells: Array, times: Array, gap: int, k: int, device: str
+    queries: Array,
+    probes: Array,
+    points: Array,
+    cells: Array,
+    times: tuple[Array, Array],
+    gap: int,
+    k: int,
+    device: str,
 ) -> tuple[Array, Array]:
-    asking, probed, candidates, cell, time = _on(device, queries, probes, points, cells, times)
+    asking, probed, candidates, cell, asked, time = _on(device, queries, probes, points, cells, *times)
     best = torch.full((len(queries), k), -math.inf, device=device)
     found = torch.zeros((len(queries), k), dtype=torch.int64, device=device)
     step = max(1, _BLOCK // len(points))
@@ -55,7 +62,7 @@ def cosine_scan(
         allowed = torch.zeros((len(asking[rows]), count), dtype=torch.bool, device=device)
         allowed = allowed.scatter_(1, probed[rows].long(), True)[:, cell]
         if gap >= 0:
-            allowed &= (time < time[rows, None] - gap) | (time > time[rows, None] + gap)
+            allowed &= (time < asked[rows, None] - gap) | (time > asked[rows, None] + gap)
         products = (asking[rows] @ candidates.T).masked_fill_(~allowed, -math.inf)
         best[rows, :kept], found[rows, :kept] = products.topk(kept)
     return found.masked_fill_(best.isinf(), -1).int().cpu().numpy(), best.cpu().numpy()

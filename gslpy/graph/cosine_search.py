@@ -25,7 +25,9 @@ def _exact(queries: Array, points: Array, k: int, device: str, times: Array | No
     one_cell = np.zeros(len(points), np.int32)
     gap = -1 if times is None else 0
     times = np.zeros(0, np.int64) if times is None else times
-    return Neighbors(*kernels(device).cosine_scan(queries, everywhere, points, one_cell, times, gap, k, device))
+    return Neighbors(
+        *kernels(device).cosine_scan(queries, everywhere, points, one_cell, (times, times), gap, k, device)
+    )
 
 
 def _centres(points: Array, count: int, device: str) -> Array:
@@ -54,19 +56,20 @@ class CosineIndex:
             return np.zeros((len(queries), 1), np.int32)
         return _exact(queries, self._centres, _PROBES, self._device).indices
 
-    def _scan(self, queries: Array, probes: Array, k: int, times: Array, gap: int) -> Neighbors:
+    def _scan(self, queries: Array, probes: Array, k: int, times: tuple[Array, Array], gap: int) -> Neighbors:
         check_edges(len(queries) * k)
         cells = np.ascontiguousarray(self._own_probes[:, 0])
         scan = kernels(self._device).cosine_scan
-        return Neighbors(*scan(queries, probes, self.points, cells, times.astype(np.int64), gap, k, self._device))
+        times = times[0].astype(np.int64), times[1].astype(np.int64)
+        return Neighbors(*scan(queries, probes, self.points, cells, times, gap, k, self._device))
 
-    def search(self, queries: Array, k: int) -> Neighbors:
-        """The neighbours of unit vectors from elsewhere."""
-        return self._scan(queries, self._probes(queries), k, np.zeros(0), -1)
+    def search(self, queries: Array, k: int, groups: tuple[Array, Array] | None = None) -> Neighbors:
+        """The neighbours of unit vectors from elsewhere. With their `groups` and the points', none is of its own."""
+        return self._scan(queries, self._probes(queries), k, groups or (np.zeros(0), np.zeros(0)), 0 if groups else -1)
 
     def search_own(self, k: int, times: Array, gap: int = 0) -> Neighbors:
         """The neighbours of the points themselves. Those within `gap` of each other in `times` are left out."""
-        return self._scan(self.points, self._own_probes, k, times, gap)
+        return self._scan(self.points, self._own_probes, k, (times, times), gap)
 
 
 def euclidean_neighbors(points: Array, k: int, device: str = "cpu") -> tuple[Array, Array]:

@@ -26,6 +26,13 @@ def _spliced(frames: Array, rows: Array, taps: Array) -> Array:
     return frames.take(rows[:, None] + taps, axis=0, mode="clip").reshape(len(rows), -1)
 
 
+def _orthonormal(vectors: Array) -> Array:
+    """Columns that span the same. This is several times faster than NumPy's QR."""
+    precise = vectors.astype(np.float64)
+    energies, axes = np.linalg.eigh(precise.T @ precise)
+    return vectors @ (axes / np.sqrt(np.maximum(energies, 1e-10 * energies[-1] + 1e-30))).astype(np.float32)
+
+
 class Projection(NamedTuple):
     """Each frame beside those at `taps` from it, on some axes. Without axes, every column is kept."""
 
@@ -33,14 +40,18 @@ class Projection(NamedTuple):
     axes: Array | None = None  # (taps * columns, dimensions)
 
     @classmethod
-    def fit(cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0) -> "Projection":
-        """The leading principal axes. A `whitening` of 1 gives them equal variance."""
+    def fit(
+        cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0, rows: int = _SAMPLE
+    ) -> "Projection":
+        """The leading principal axes of so many `rows`. A `whitening` of 1 gives them equal variance."""
         if frames.shape[1] * len(taps) <= dimensions:
             return cls(taps)
-        sample = _spliced(frames, np.arange(0, len(frames), -(-len(frames) // _SAMPLE)), taps)
+        sample = _spliced(frames, np.arange(0, len(frames), -(-len(frames) // rows)), taps)
         sketch = None
         if frames.shape[1] > _SKETCH:  # a fixed random projection first, since the axes cost the width cubed
             sketch = np.random.default_rng(0).standard_normal((sample.shape[1], _SKETCH), np.float32)
+            if 2 * dimensions >= _SKETCH:  # it would blur the weaker axes, so it is turned towards the data
+                sketch = _orthonormal(sample.T @ (sample @ sketch))
             sample = sample @ sketch
         energies, axes = np.linalg.eigh(sample.T @ sample)
         energies = np.maximum(energies[-dimensions:] / max(energies[-1], 1e-20), 1e-3)
@@ -80,13 +91,19 @@ class Embedding(NamedTuple):
 
     @classmethod
     def fit(
-        cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0, normalize: bool = True
+        cls,
+        frames: Array,
+        taps: Array,
+        dimensions: int,
+        whitening: float = 0.0,
+        normalize: bool = True,
+        rows: int = _SAMPLE,
     ) -> "Embedding":
         """`frames` is (frames, columns), in order of time."""
         moments = Moments.of(frames) if normalize else None
         frames = moments.normalize(frames) if moments else frames
         narrowing = Projection.fit(frames, _ALONE, _FRAME_WIDTH) if len(taps) > 1 else Projection()
-        return cls(moments, narrowing, Projection.fit(narrowing(frames), taps, dimensions, whitening))
+        return cls(moments, narrowing, Projection.fit(narrowing(frames), taps, dimensions, whitening, rows))
 
     @classmethod
     def discriminant(

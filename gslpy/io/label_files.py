@@ -55,8 +55,8 @@ def textgrid_folder(path: Path) -> OutputFolder:
     return OutputFolder(path, is_format1_output)
 
 
-def write_textgrids(path: Path, items: Timed, whole: bool = True) -> None:
-    """One TextGrid an utterance, with a tier named `phones`. None appears until all are made.
+def write_textgrids(path: Path, items: Timed, whole: bool = True, tier: str = "phones") -> None:
+    """One TextGrid an utterance, with one tier. None appears until all are made.
 
     If they are the `whole` result, and not one job's share, an earlier run's others are removed.
     """
@@ -67,7 +67,7 @@ def write_textgrids(path: Path, items: Timed, whole: bool = True) -> None:
         for number, (key, intervals) in enumerate(items):
             intervals = intervals or [Interval(0, 0.01, "")]  # Praat cannot open a grid of no length
             grid = textgrid.Textgrid()
-            grid.addTier(textgrid.IntervalTier("phones", intervals, 0, intervals[-1].end))
+            grid.addTier(textgrid.IntervalTier(tier, intervals, 0, intervals[-1].end))
             grid.save(f"{scratch}/{number}", format="long_textgrid", includeBlankSpaces=True)
             names.append(textgrid_name(key))
         earlier = [file.name for file in path.glob("*.TextGrid")] if whole else []

@@ -27,6 +27,11 @@ def _smoothing_from_2(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[
     return settings | {"options": settings["options"] | {"vote_weight": 0.0, "bias_weight": 0.0}, "objective": None}
 
 
+def _smoothing_from_3(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[str, Any]:
+    """Format 3 polled CTC tokens as it did any frames, and only where tuning had chosen to."""
+    return settings | {"options": settings["options"] | {"poll": "frames"}, "seconds": None, "pretrained": None}
+
+
 def _system_from_2(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[str, Any]:
     return settings | {"polled": False}
 
@@ -39,6 +44,7 @@ def _gmm_hmm_from_1(settings: dict[str, Any], _: Mapping[str, Array]) -> dict[st
 _UPGRADES = {
     (1, "smoothing"): _smoothing_from_1,
     (2, "smoothing"): _smoothing_from_2,
+    (3, "smoothing"): _smoothing_from_3,
     (2, "system"): _system_from_2,
     (1, "gmm-hmm"): _gmm_hmm_from_1,
 }

@@ -15,7 +15,7 @@ from gslpy.errors import InputError, located
 from gslpy.io.migrations import upgraded
 from gslpy.io.streams import open_input, open_output
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def write_model(path: str | Path, kind: str, settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:

@@ -52,6 +52,7 @@ class UnitOptions(Options):
         choices=UNIT_KINDS,
     )
     pdf_map: str | None = option(None, "Lines of 'pdf phone', for columns that are tied states.", file=True)
+    tokens: str | None = option(None, "A CTC model's symbol table: tokens.txt or vocab.json.", file=True)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""Speech from wherever it is kept: a data directory, Lhotse manifests or a folder of sound files."""
+"""Speech from wherever it is kept: a data directory, Lhotse manifests, or sound files."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gslpy.errors import InputError, Problems
+from gslpy.errors import InputError, Problems, first_few
 from gslpy.io.corpus import Entry
 from gslpy.io.datadir import Utterance, read_data_dir, table_file, table_text, write_data_dir
 from gslpy.io.label_files import ctm_lines, is_written_ctm
-from gslpy.io.sound_folder import read_sound_folder
+from gslpy.io.sound_folder import is_sound, read_sound_file, read_sound_folder, with_transcripts
 
 MANIFEST_ENDINGS = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 
@@ -41,9 +41,24 @@ def read_utterances(path: Path) -> list[Utterance]:
         raise InputError(f"{path}: no such file or folder")
     if is_data_dir(path):
         return read_data_dir(path)
+    if path.is_file() and not path.name.endswith(MANIFEST_ENDINGS) and is_sound(path):
+        return read_sound_file(path)
     if manifests := [path] if path.is_file() else find_manifests(path):
         return [entry.utterance for entry in read_entries_of(manifests)]
     return read_sound_folder(path)
+
+
+def read_transcribed(path: Path) -> list[Utterance]:
+    """Each must have its text, though that may be empty."""
+    utterances = read_utterances(path)
+    if path.is_dir() and not is_data_dir(path) and not find_manifests(path):
+        utterances = with_transcripts(utterances, path)
+    if missing := [utterance.id for utterance in utterances if utterance.text is None]:
+        raise InputError(
+            f"{path}: {len(missing)} utterance(s) have no transcript: {first_few(missing)}; give a data directory with "
+            "a `text`, supervisions with their text, or a folder with a .txt or .lab beside each sound file"
+        )
+    return utterances
 
 
 def write_entries(directory: Path, entries: Sequence[Entry]) -> None:

@@ -94,11 +94,18 @@ def is_plain_output(name: str | Path) -> bool:
     return not standard and (os.path.isfile(name) or not os.path.exists(name))
 
 
+def check_output(name: str | Path) -> None:
+    """What can be known before the work is done."""
+    if os.path.isdir(name):
+        raise InputError(f"{name}: is a directory; name a file to write")
+    if is_plain_output(name):
+        refuse_input(Path(name).resolve())
+
+
 @contextmanager
 def open_output(name: str | Path) -> Iterator[IO[bytes]]:
     """A temporary file whose content reaches `name` only if the block succeeds."""
-    if os.path.isdir(name):
-        raise InputError(f"{name}: is a directory; name a file to write")
+    check_output(name)
     try:
         with _replacing(Path(name).resolve()) if is_plain_output(name) else _sending(name) as stream:
             if str(name).endswith(".gz") and not str(name).startswith("|"):
@@ -120,7 +127,6 @@ def open_output(name: str | Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    refuse_input(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
     try:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gslpy.arrays import Array, raised, runs, sharpening_power
 from gslpy.io.posteriors import Posteriors
+from gslpy.io.token_tables import fitted
 from gslpy.io.units import Units
 from gslpy.limits import MAX_LOOP, check_loop
 from gslpy.sequence.phone_loop import STATES
@@ -76,14 +77,17 @@ def settled(stated: Units, posteriors: Posteriors) -> Units:
     units = replace(stated, columns=posteriors.columns or stated.columns)
     reason = ""
     if not posteriors.columns:
-        units = replace(units, kind=units.kind or "classes")
+        units = replace(units, kind=units.kind or "classes", blank=units.blank or (0 if units.kind == "ctc" else None))
     elif units.kind is None or (units.kind == "ctc" and units.blank is None):
         sample = sample_of(posteriors)
         if units.kind is None:
             kind, why = _kind(sample, named=not all(name.isdigit() for name in units.names))
             units = replace(units, kind=kind, stated=False)
             reason = f" (decided from the posteriors: {why}; --units says otherwise)"
-        if units.kind == "ctc":
+        if stated.kind == "ctc" and units.names:
+            names, column = fitted(units.names, sample.sum(axis=0))
+            units = replace(units, names=names, blank=column)
+        elif units.kind == "ctc":
             units = replace(units, blank=commonest(sample)[0])
     if units.kind == "phones":
         check_loop(units.columns)

@@ -1,6 +1,7 @@
 """What the columns of posteriors are. Every choice that depends on that reads it from `Units`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ from gslpy.io.options import FRAME_SHIFT, SHORTEST_PHONE, UNIT_KINDS, FoldingOpt
 from gslpy.io.phones import PhoneSet, read_pdf_map
 from gslpy.io.specifiers import parse_specifier
 from gslpy.io.text import Line, read_lines
+from gslpy.io.token_tables import read_tokens
+from gslpy.io.tokens import Tokens
 from gslpy.limits import check_loop
 from gslpy.scoring.frames import Folding
 from gslpy.sequence.phone_loop import STATES
@@ -40,6 +43,12 @@ class Units:
             return cls("ctc", len(symbols), symbols.names, blank=0)
         return cls(columns=len(symbols), names=symbols.names) if symbols else cls()
 
+    @cached_property
+    def tokens(self) -> Tokens:
+        if self.kind != "ctc" or not self.names or self.blank is None:
+            raise InputError("words need a CTC model's symbol table: give --tokens")
+        return Tokens(self.names, self.blank)
+
     @property
     def models_time(self) -> bool:
         """Whether gslpy may. Tied states have their own decoder for that, and a CTC token may be one frame."""
@@ -64,7 +73,7 @@ class Units:
     @property
     def first_id(self) -> int:
         """The symbol table's number for the first of `names`."""
-        return PhoneSet(self.names).first_id
+        return 0 if self.kind == "ctc" and self.names else PhoneSet(self.names).first_id
 
     @property
     def sparse_first(self) -> int:
@@ -131,8 +140,12 @@ def with_frame_shift(
 
 def stated_units(options: ReadingOptions, posteriors: object, model: Units | None = None) -> Units:
     """What the options, the model, the tables and the data directory say, in that order."""
-    tables = Units.named(options.phones, options.pdf_map)
     model = model or Units()
+    if options.tokens:
+        if options.phones or options.pdf_map or options.units not in (None, "ctc"):
+            raise InputError("--tokens says that the units are ctc; drop --phones, --pdf-map and any other --units")
+        return Units("ctc", model.columns, read_tokens(options.tokens), frame_shift=options.shift)
+    tables = Units.named(options.phones, options.pdf_map)
     if tables.columns and model.columns not in (0, tables.columns):
         raise InputError(f"--phones or --pdf-map names {tables.columns} columns, but the model is for {model.columns}")
     if tables.names != model.names and sorted(tables.names) == sorted(model.names):

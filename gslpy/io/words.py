@@ -15,11 +15,16 @@ _APOSTROPHES = str.maketrans("’‘ʼ`´", "'''''")
 _SPOKEN_SIGNS = "%&#@"  # Unicode's punctuation, but they stand for words
 
 
-def words_of(text: str) -> list[str]:
-    """In lower case, without punctuation or marks such as <unk> and [noise]. An apostrophe within a word stays."""
+def plain_text(text: str) -> str:
+    """In lower case, with spaces for marks such as <unk> and [noise], and for all punctuation but the apostrophe."""
     text = _MARK.sub(" ", unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).casefold())
     punctuation = {c for c in set(text) if unicodedata.category(c)[0] == "P" and c not in f"'{_SPOKEN_SIGNS}"}
-    words = (word.strip("'") for word in text.translate(dict.fromkeys(map(ord, punctuation), " ")).split())
+    return text.translate(dict.fromkeys(map(ord, punctuation), " "))
+
+
+def words_of(text: str) -> list[str]:
+    """Those of the plain text. An apostrophe stays only within a word."""
+    words = (word.strip("'") for word in plain_text(text).split())
     return [word for word in words if word]
 
 

@@ -18,12 +18,13 @@ from gslpy.io.phones import PhoneSet
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Keys, Out, Speakers, chosen_keys, open_speakers
 from gslpy.io.units import Units, with_frame_shift
-from gslpy.options import check_choice, refuse_unknown, updated
+from gslpy.options import check_choice, names_of, refuse_idle, refuse_unknown, updated
 from gslpy.recognition.gmm_hmm import Recognizer, align_from_scratch
 from gslpy.recognition.hybrid import decode_table
 from gslpy.recognition.landmarks import Detectors
-from gslpy.recognition.options import DECODED_FORMS, GmmOptions, LandmarkOptions
+from gslpy.recognition.options import DECODED_FORMS, DECODED_OR_TEXT, GmmOptions, LandmarkOptions
 from gslpy.recognition.selection import train_recognizer
+from gslpy.recognition.tokens import decode_tokens
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import DecodingOptions
 from gslpy.smoothing.spans import Inputs
@@ -47,29 +48,41 @@ def decode_phones(
     features: TableSource | None = None,
     utt2spk: Speakers = None,
     *,
-    model: SmoothingModel | str | Path,
+    model: SmoothingModel | str | Path | None = None,
     transcripts: Transcripts | None = None,
     priors: Any = None,
-    output_type: str = "phones",
+    output_type: str | None = None,
     out: Out = None,
     shard: str | None = None,
     device: str = "cpu",
     **options: Any,
 ) -> dict[str, Any]:
-    """Smooth as `model` says, then find the best phone sequence, or with `transcripts` their best timing."""
+    """Smooth as `model` says, then find the best phone sequence, or with `transcripts` their best timing.
+
+    CTC tokens need no model. Where `tokens` or the model name them, the result is each utterance's text.
+    """
     refuse_unknown(options, ReadingOptions, DecodingOptions)
-    check_choice("output_type", output_type, DECODED_FORMS)
-    model = open_model(model).under(options, for_decoder=True)
+    check_choice("output_type", output_type or "phones", DECODED_OR_TEXT)
+    opened = open_model(model)
+    model = opened.under(options, for_decoder=True)
     reading = updated(ReadingOptions(), options)
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
     if output_type in TIMED_FORMS:
         inputs.check_times(reading)
+    if inputs.units.kind == "ctc":
+        refuse_idle(dict.fromkeys(names_of(DecodingOptions), "phones"), options, DecodingOptions)
+        if transcripts is not None:
+            raise InputError("--transcripts would do nothing here: it is for phones")
+        form = output_type or ("text" if inputs.units.names else "phones")
+        return decode_tokens(inputs, opened, form, out, shard is None, device)
+    if output_type == "text":
+        raise InputError("--output-type text is for CTC tokens, which --tokens names")
     keys = inputs.keys(model.options)
     said = None
     if transcripts is not None:
         said = read_transcripts(transcripts, keys, PhoneSet(inputs.units.names or inputs.units.by_phone().names))
     return deliver_segments(
-        out, decode_table(inputs, model, said, device), keys, output_type, inputs.units, shard is None
+        out, decode_table(inputs, model, said, device), keys, output_type or "phones", inputs.units, shard is None
     )
 
 

@@ -24,7 +24,9 @@ def decode_table(
     model.check_inputs(inputs.features is not None, inputs.utt2spk is not None, inputs.framing)
     counts = model.counts
     if counts is None or not counts.bigrams.size:
-        raise InputError("the model holds no phone bigram; make one with `gslpy tune --objective per --units phones`")
+        raise InputError(
+            "decoding phones needs a --model with a phone bigram, from `gslpy tune --objective per --units phones`"
+        )
     loop = counts.loop(inputs.units.hmm_states)
     log_priors = counts.log_priors()
     options = model.options.without_time()

@@ -6,6 +6,7 @@ from gslpy.io.options import LABEL_FORMS
 from gslpy.options import Options, option
 
 DECODED_FORMS = ("phones", *LABEL_FORMS)
+DECODED_OR_TEXT = ("text", *DECODED_FORMS)
 
 
 @dataclass(frozen=True)

@@ -34,3 +34,16 @@ def chain(stay: Array, column: Array) -> Hmm:
     initial, final, advance = np.zeros(len(stay)), np.zeros(len(stay)), 1 - stay
     initial[0], final[-1], advance[-1] = 1, advance[-1], 0
     return Hmm(np.array([0, len(stay)]), stay, advance, np.zeros((1, 1)), initial, final, column)
+
+
+class Spelling(NamedTuple):
+    """Every way to write one text in CTC tokens. Node i lies before its i-th character, and an arc is a token."""
+
+    starts: Array  # (arcs,) nodes
+    ends: Array
+    columns: Array
+    first: Array  # (nodes,) whether a path may begin there
+    last: Array  # or end there
+
+    def reversed(self) -> "Spelling":
+        return Spelling(self.ends, self.starts, self.columns, self.last, self.first)

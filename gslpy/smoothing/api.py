@@ -14,7 +14,7 @@ from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Out, Speakers, allow_in_place
 from gslpy.options import check_choice, refuse_idle, refuse_unknown, updated
 from gslpy.smoothing.model import SmoothingModel, open_model
-from gslpy.smoothing.options import METHODS, OUTPUT_TYPES
+from gslpy.smoothing.options import IDLE_FOR_TOKENS, METHODS, OUTPUT_TYPES
 from gslpy.smoothing.pipeline import smooth_table
 from gslpy.smoothing.spans import Inputs
 
@@ -47,6 +47,7 @@ def smooth_posteriors(
     model = open_model(model).under(options, output_type == "loglikes")
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
     idle = model.options.idle_given(features is not None, output_type == "loglikes", model.counts is not None)
+    idle |= IDLE_FOR_TOKENS if model.options.polls_tokens(inputs.units.kind) else {}
     refuse_idle(idle, options, type(model.options))
     if seed_labels is not None and model.options.method == "none":
         raise InputError("--seed-labels would do nothing here: the method is none")

@@ -11,6 +11,14 @@ FAR_TOO_FLAT = 2  # the sharpness from which a first pass is in no danger of com
 _RIVAL = 0.3  # of the best column's probability
 
 
+def contrast(posteriors: Array) -> float:
+    """The median gap, in nats, between the best column and its four rivals."""
+    rivals = min(5, posteriors.shape[1])
+    sample = posteriors[:: -(-len(posteriors) // 4096)]
+    top = safe_log(np.sort(np.partition(sample, -rivals, axis=1)[:, -rivals:], axis=1))
+    return float(np.median(top[:, -1] - top[:, :-1].mean(axis=1)))
+
+
 def lost_scale(before: Array, after: Array) -> float:
     """The factor that gives smoothed log posteriors the contrast of the first pass's.
 
@@ -18,13 +26,6 @@ def lost_scale(before: Array, after: Array) -> float:
     """
     if before is after or before.shape[1] < 2 or not len(before):
         return 1.0
-    rows = slice(None, None, -(-len(before) // 4096))
-    rivals = min(5, before.shape[1])
-
-    def contrast(posteriors: Array) -> float:
-        top = safe_log(np.sort(np.partition(posteriors[rows], -rivals, axis=1)[:, -rivals:], axis=1))
-        return float(np.median(top[:, -1] - top[:, :-1].mean(axis=1)))
-
     return float(np.clip(contrast(before) / max(contrast(after), 1e-6), 0.5, 4))
 
 

@@ -1,9 +1,9 @@
-"""What `gslpy tune` learns, and the file that holds it."""
+"""What `gslpy tune` and `gslpy adapt` learn, and the file that holds it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gslpy.arrays import Array
 from gslpy.errors import InputError
@@ -14,8 +14,14 @@ from gslpy.options import flag, given_for, updated
 from gslpy.sequence.phone_loop import PhoneCounts
 from gslpy.smoothing.options import METHODS, AcousticOptions, DecodingOptions, SmoothingOptions, method_options
 from gslpy.smoothing.seeds import Seeds
+from gslpy.smoothing.token_seeds import TokenSeeds
 
 _KIND = "smoothing"
+
+
+class Pretrained(NamedTuple):
+    name: str  # on the Hugging Face hub, or a folder
+    digest: str  # of its weights
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,14 @@ class SmoothingModel:
     subsampling: int = 1  # the frame subsampling factor that it was tuned with
     dev: dict[str, float] = field(default_factory=dict)  # the held-out objective: before, untuned and after
     objective: str | None = None  # what it was tuned for
-    seeds: Seeds | None = None
+    seeds: Seeds | TokenSeeds | None = None
     given_priors: Array | None = None  # the counts with which it was tuned for a decoder, if they are not the labels'
+    seconds: float | None = None  # of the transcribed speech that it was tuned on
+    pretrained: Pretrained | None = None  # the network that `adapt` ran
+
+    @property
+    def smooths(self) -> bool:
+        return self.options.method != "none" and self.options.strength > 0
 
     @property
     def _own_frame_shift(self) -> float | None:
@@ -72,8 +84,10 @@ class SmoothingModel:
 
     def check_inputs(self, features: bool, speakers: bool, framing: FramingOptions) -> None:
         """Settings tuned for one kind of graph, or at one frame rate, could do harm on another."""
-        if self.counts is None or self.options.method == "none" or not self.options.strength:
+        if not (self.dev or self.counts) or not self.smooths:
             return
+        if isinstance(self.seeds, TokenSeeds) and not self.options.polls_tokens(self.units.kind):
+            raise InputError("the model's seeds vote only in the poll of CTC tokens; drop the options of other stages")
         weighted = isinstance(self.options, AcousticOptions) and self.options.has_graph
         if weighted and not (features and (speakers or not self.by_speaker)):
             raise InputError(f"the model was tuned with --features{' and --utt2spk' * self.by_speaker}; give them")
@@ -92,6 +106,8 @@ class SmoothingModel:
             "subsampling": self.subsampling,
             "dev": self.dev,
             "objective": self.objective,
+            "seconds": self.seconds,
+            "pretrained": self.pretrained,
         }
         arrays = (self.counts._asdict() if self.counts else {}) | (self.seeds.arrays() if self.seeds else {})
         if self.units.phone_of is not None:
@@ -107,7 +123,9 @@ class SmoothingModel:
             counts = PhoneCounts(arrays["bigrams"], arrays["frames"]) if "frames" in arrays else None
             units = Units(
                 **settings["units"] | {"names": tuple(settings["units"]["names"])},
-                columns=len(counts.frames) if counts else 0,
+                columns=len(counts.frames)
+                if counts
+                else len(settings["units"]["names"]) * (settings["objective"] == "wer"),
                 phone_of=arrays.get("phone_of"),
             )
             return cls(
@@ -119,8 +137,10 @@ class SmoothingModel:
                 settings["subsampling"],
                 settings["dev"],
                 settings["objective"],
-                Seeds.from_arrays(arrays),
+                Seeds.from_arrays(arrays) or TokenSeeds.from_arrays(arrays, units.columns),
                 arrays.get("given_priors"),
+                settings["seconds"],
+                settings["pretrained"] and Pretrained(*settings["pretrained"]),
             )
 
 

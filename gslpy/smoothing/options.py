@@ -9,7 +9,7 @@ from gslpy.io.options import INPUT_TYPES, LABEL_FORMS
 from gslpy.options import Options, check_choice, flag, given_for, names_of, option
 
 PAPER_METHODS = ("lp", "adsorption", "mad")
-OBJECTIVES = ("frames", "per", "decoder")
+OBJECTIVES = ("frames", "per", "wer", "decoder")
 OUTPUT_TYPES = (*INPUT_TYPES, "post", *LABEL_FORMS)
 
 
@@ -25,12 +25,16 @@ class SmoothingOptions(Options):
     strength: float = option(1.0, "The share of the smoothed posteriors in the output.", low=0, high=1)
     span: str | None = option(
         None,
-        "What one graph covers. By default a speaker, or an utterance for the paper's methods.",
+        "What one graph covers. By default a speaker; an utterance for the paper's methods, all for CTC tokens.",
         choices=("utterance", "speaker", "all"),
     )
 
     @property
     def uses_features(self) -> bool:
+        return False
+
+    def polls_tokens(self, kind: str | None) -> bool:
+        """Whether units of that kind get the poll for CTC tokens, and no other stage."""
         return False
 
     def without_time(self) -> Self:
@@ -46,7 +50,8 @@ class SmoothingOptions(Options):
 class GraphOptions(SmoothingOptions):
     neighbors: int | None = option(
         None,
-        "Neighbours a frame: 20 in a poll (8 of phones), 5 in propagation; for the paper's methods all in --radius.",
+        "Neighbours a frame: 20 in a poll (8 of phones, up to 32 of CTC tokens), 5 in propagation; "
+        "for the paper's methods all in --radius.",
         low=1,
         high=1024,
     )
@@ -69,6 +74,12 @@ class AcousticOptions(GraphOptions):
     # Search.
     time_gap: int = option(5, "Frames within so many times 10 ms are not acoustic neighbours.", low=0, high=1000)
     # Vote, as a product.
+    poll: str | None = option(
+        None,
+        "Poll every frame, or only those that may hold a CTC token. By default the latter for CTC, unless "
+        "propagation or a model of time is asked for.",
+        choices=("frames", "tokens"),
+    )
     vote_weight: float | None = option(
         None, "Weight of a poll of the neighbours against the first pass. Short spans get less.", low=0, high=100
     )
@@ -103,6 +114,12 @@ class AcousticOptions(GraphOptions):
         """Whether a weight is set that needs features."""
         return bool(self.graph_weight or self.vote_weight or self.bias_weight or self.seed_vote_weight)
 
+    def polls_tokens(self, kind: str | None) -> bool:
+        others = self.graph_weight or self.time_weight or self.hmm_scale or self.bias_weight or self.temperature != 1
+        if self.poll == "tokens" and (kind != "ctc" or others):
+            raise InputError("--poll tokens is for CTC units, without propagation, a bias or a model of time")
+        return kind == "ctc" and self.poll != "frames" and not others
+
     def without_time(self) -> Self:
         return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)
 
@@ -121,6 +138,12 @@ class AcousticOptions(GraphOptions):
             names_in_time = [name for name in ("time_weight", "hmm_scale") if getattr(self, name)]
             idle |= dict.fromkeys([*names_in_time, "temperature"], "output that no decoder reads")
         return idle
+
+
+IDLE_FOR_TOKENS = dict.fromkeys(
+    ("sweeps", "context", "dimensions", "posterior_weight", "time_gap", "hmm_counts", "prior_weight", "balance"),
+    "other units than CTC tokens, or --poll frames",
+)
 
 
 @dataclass(frozen=True)

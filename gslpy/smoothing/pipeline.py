@@ -1,7 +1,7 @@
 """Smoothing a whole table, span by span: the method's own stages, then calibration."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,12 +12,14 @@ from gslpy.sequence.phone_loop import PhoneCounts
 from gslpy.smoothing.calibrate import FAR_TOO_FLAT, DecoderScores, lost_scale, restore_confidence
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
+from gslpy.smoothing.seeds import Seeds
 from gslpy.smoothing.spans import Inputs, Span
+from gslpy.smoothing.token_seeds import TokenSeeds
 
 if TYPE_CHECKING:
     from gslpy.smoothing.acoustic import AcousticSmoother
     from gslpy.smoothing.paper import PaperSmoother
-    from gslpy.smoothing.seeds import Seeds
+    from gslpy.smoothing.token_poll import TokenSmoother
 
 _WEIGHTS = "vote_weight", "seed_vote_weight", "bias_weight", "graph_weight", "time_weight", "hmm_scale"
 
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 class Smoother:
     """One span under any options. The modules that compile are loaded only when a method needs them."""
 
-    def __init__(self, span: Span, seeds: "Seeds | None" = None, device: str = "cpu"):
+    def __init__(self, span: Span, seeds: Seeds | TokenSeeds | None = None, device: str = "cpu"):
         self._span = span
         self._seeds = seeds
         self._device = device
@@ -36,7 +38,16 @@ class Smoother:
     def _acoustic(self) -> "AcousticSmoother":
         from gslpy.smoothing.acoustic import AcousticSmoother
 
-        return AcousticSmoother(self._span, self._seeds, self._device)
+        return AcousticSmoother(self._span, self._seeds if isinstance(self._seeds, Seeds) else None, self._device)
+
+    @cached_property
+    def _tokens(self) -> "TokenSmoother":
+        from gslpy.smoothing.token_poll import TokenSmoother
+
+        return TokenSmoother(self._span, self._seeds if isinstance(self._seeds, TokenSeeds) else None, self._device)
+
+    def polls_tokens(self, options: SmoothingOptions) -> bool:
+        return options.polls_tokens(self._span.units.kind)
 
     @cached_property
     def _paper(self) -> "PaperSmoother":
@@ -47,6 +58,8 @@ class Smoother:
     def resolve(self, options: SmoothingOptions, log_priors: Array | None = None) -> SmoothingOptions:
         """With the weights that were left open set from the span."""
         if isinstance(options, AcousticOptions) and options.strength:
+            if self.polls_tokens(options):
+                return self._tokens.resolve(options)
             return self._acoustic.resolve(options, log_priors)
         return options
 
@@ -57,10 +70,12 @@ class Smoother:
         span = self._span
         if not (options.strength and isinstance(options, AcousticOptions | PaperOptions)):
             return span.posteriors
-        if isinstance(options, AcousticOptions):
-            smoothed = self._acoustic(options, counts, log_priors)
-        else:
+        if isinstance(options, PaperOptions):
             smoothed = self._paper(options)
+        elif self.polls_tokens(options):
+            smoothed = self._tokens(options)
+        else:
+            smoothed = self._acoustic(options, counts, log_priors)
         if options.strength < 1:
             smoothed = options.strength * smoothed + (1 - options.strength) * span.posteriors
         return span.with_seeds(smoothed)
@@ -69,6 +84,8 @@ class Smoother:
         """For a decoder that divides by those priors. `options` are without time."""
         span = self._span
         smoothed = self(options, None, log_priors)
+        if self.polls_tokens(options):
+            return DecoderScores(smoothed, log_priors, 1.0)
         resolved = self.resolve(options, log_priors)
         before = span.posteriors
         if isinstance(resolved, AcousticOptions) and resolved.strength and resolved.sharpness == 1:
@@ -103,7 +120,7 @@ def smooth_table(
             smoothed = smoother(options, model.counts)
         unchanged = smoothed is span.posteriors
         may_be_too_sure = isinstance(resolved, AcousticOptions) and (resolved.sharpness or 1) < FAR_TOO_FLAT
-        if may_be_too_sure and log_priors is None and not unchanged:
+        if may_be_too_sure and log_priors is None and not unchanged and not smoother.polls_tokens(options):
             free = span.unseeded()
             smoothed[free] = restore_confidence(span.posteriors[free], smoothed[free])
         return [
@@ -117,16 +134,21 @@ def smooth_table(
     log.info("%s", _summary(inputs, options, chosen))
 
 
+def weights_in_use(chosen: Sequence[SmoothingOptions], names: Sequence[str]) -> str:
+    """Their ranges over the spans."""
+    values = ([getattr(options, name) for options in chosen] for name in names)
+    ranges = (" to ".join(dict.fromkeys(f"{bound(own):.2g}" for bound in (min, max))) for own in values)
+    return ", ".join(f"{flag(name)} {shown}" for name, shown in zip(names, ranges))
+
+
 def _summary(inputs: Inputs, options: SmoothingOptions, chosen: list[SmoothingOptions]) -> str:
     if options.method == "none" or not options.strength or not chosen:
         return f"nothing was smoothed: the method is {options.method}, and the strength {options.strength:g}"
     text = f"{options.method} smoothing of {len(inputs.groups(options))} span(s), by {inputs.extent(options)}"
     if not isinstance(options, AcousticOptions):
         return text
-    weights = {name: [getattr(o, name) for o in chosen] for name in (*_WEIGHTS, "sharpness")}
-    ranges = (" to ".join(dict.fromkeys(f"{f(values):.2g}" for f in (min, max))) for values in weights.values())
-    text += ": " + ", ".join(f"{flag(name)} {shown}" for name, shown in zip(weights, ranges))
+    text += ": " + weights_in_use(chosen, (*_WEIGHTS, "sharpness"))
     text += "; there is no graph without --features" * (inputs.features is None)
-    if not any(any(weights[name]) for name in _WEIGHTS):
+    if not any(getattr(resolved, name) for resolved in chosen for name in _WEIGHTS):
         text += "; so nothing was changed (`gslpy tune` may find what helps)"
     return text

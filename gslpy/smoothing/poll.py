@@ -61,7 +61,7 @@ class Ballots(NamedTuple):
         for part in parts:
             first = leading(part.with_seeds(part.posteriors))
             firsts.append(first)
-            votes.append(first if part.votes is None else _with_decoder(first, part.votes, part.seeds))
+            votes.append(first if part.votes is None else with_decoder(first, part.votes, part.seeds))
             decoded += [] if part.votes is None else [part.votes.data]
             sample = part.posteriors[:: -(-len(part.posteriors) // _SAMPLE)]
             entropy += _entropy(sample) * len(part.posteriors) / len(sample)
@@ -77,11 +77,19 @@ class Ballots(NamedTuple):
         return cls(span, first, sparse.vstack(votes, "csr"), flatness, _sureness(decoded), _pauses(first, span))
 
 
-def _with_decoder(first: sparse.csr_array, decoded: sparse.csr_array, seeds: Array | None) -> sparse.csr_array:
+def with_decoder(first: sparse.csr_array, decoded: sparse.csr_array, seeds: Array | None) -> sparse.csr_array:
     """A frame that has a label, or of which the decoder says nothing, keeps its own vote."""
     share = np.full(first.shape[0], _DECODERS_SHARE) * (True if seeds is None else seeds < 0)
     mixed = sparse.diags_array(share) @ decoded + sparse.diags_array(1 - share * decoded.sum(axis=1)) @ first
     return mixed.astype(np.float32)
+
+
+def agreement(first: sparse.csr_array, graph: sparse.csr_array, votes: sparse.csr_array) -> float:
+    """Of the neighbours with the first pass: 0 if it is no more than any frames', and 1 if they repeat it."""
+    rows = slice(None, None, -(-graph.shape[0] // _SAMPLE))
+    first, heard = first[rows], graph[rows] @ votes
+    chance = first.mean(axis=0) @ heard.mean(axis=0) * first.shape[0]
+    return float(((first * heard).sum() - chance) / max((first * first).sum() - chance, 1e-9))
 
 
 class Poll(NamedTuple):
@@ -91,11 +99,8 @@ class Poll(NamedTuple):
 
     @classmethod
     def of(cls, ballots: Ballots, graph: sparse.csr_array, votes: sparse.csr_array) -> "Poll":
-        rows = slice(None, None, -(-graph.shape[0] // _SAMPLE))
-        first, heard = ballots.first[rows], graph[rows] @ votes
-        chance = first.mean(axis=0) @ heard.mean(axis=0) * first.shape[0]
-        agreement = ((first * heard).sum() - chance) / max((first * first).sum() - chance, 1e-9)
-        return cls(graph, votes, float(np.interp(agreement, [_UNINFORMED, _INFORMED], [0, 1])))
+        trust = np.interp(agreement(ballots.first, graph, votes), [_UNINFORMED, _INFORMED], [0, 1])
+        return cls(graph, votes, float(trust))
 
     def shares(self, votes: sparse.csr_array, ballots: Ballots, priors: Array | None) -> Array:
         """Each column's share of all that is heard of `votes`. Frames that many others are near count more.

@@ -45,6 +45,7 @@ R = TypeVar("R")
 # values is loaded in parts, which share their poll.
 SPAN_FRAMES = 2**17
 SPAN_VALUES = 2**25
+TOKEN_FRAMES = 36_000  # CTC tokens are polled across speakers, in groups of up to 12 minutes at 20 ms
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ class Span(NamedTuple):
     votes: "sparse.csr_array | None" = None  # (frames, classes), from a decoder
     whole: Whole | None = None  # if there are other parts
     start: int = 0  # the frames of those before it
+    speakers: list[str] | None = None  # of the utterances
 
     def split(self, values: Array) -> list[tuple[str, Array]]:
         return list(zip(self.keys, np.split(values, self.offsets[1:-1])))
@@ -152,6 +154,8 @@ class Inputs:
         table = Posteriors(open_table(posteriors), options, priors, stated.columns, stated.sparse_first)
         stored = None if features is None else open_table(features)
         inputs = cls(table, settled(stated, table), stored, open_speakers(utt2spk), options, shard)
+        if options.tokens and model.units.names and inputs.units.tokens.written != model.units.tokens.written:
+            raise InputError(f"{name_of(options.tokens, '--tokens')}: not the tokens that the model was tuned on")
         if empty := inputs.empty_keys():
             log.warning("%d utterance(s) have no frames, and stay empty: %s", len(empty), first_few(empty))
         return inputs
@@ -176,6 +180,8 @@ class Inputs:
         return max(self.posteriors.columns + self._feature_columns * options.uses_features, 1)
 
     def extent(self, options: SmoothingOptions) -> str:
+        if options.polls_tokens(self.units.kind) and self.features is not None:
+            return options.span or "all"
         by_speaker = isinstance(options, AcousticOptions) and self.utt2spk is not None
         return options.span or ("speaker" if by_speaker else "utterance")
 
@@ -191,8 +197,11 @@ class Inputs:
         speakers = self.utt2spk if extent == "speaker" and self.utt2spk else dict.fromkeys(keys, "")
         width = self._feature_columns if isinstance(options, AcousticOptions) else self._width(options)
         room = min(SPAN_FRAMES, SPAN_VALUES // max(width, 1))
-        members = group_by_speaker(keys, speakers).values()
-        return [group for own in members for group in even_groups(sorted(own), rows, room) if group[0] in self._own]
+        members = [sorted(own) for own in group_by_speaker(keys, speakers).values()]
+        if options.polls_tokens(self.units.kind):
+            room = min(TOKEN_FRAMES, 4 * SPAN_VALUES // self._width(options))  # only their spikes are held
+            members = [sorted(own, key=self.utt2spk.__getitem__) if self.utt2spk else own for own in members]
+        return [group for own in members for group in even_groups(own, rows, room) if group[0] in self._own]
 
     def empty_keys(self) -> list[str]:
         """Utterances without frames, which are in no span."""
@@ -217,7 +226,8 @@ class Inputs:
         by_phone = self.seeds is not None and self.seeds.by_phone
         offsets = offsets_of([rows[key] for key in keys])
         votes = None if self.votes is None else self.votes.stacked(keys)
-        return Span(keys, offsets, posteriors, features, seeds, self.units, by_phone, votes)
+        speakers = [self.utt2spk[key] for key in keys] if self.utt2spk else None
+        return Span(keys, offsets, posteriors, features, seeds, self.units, by_phone, votes, speakers=speakers)
 
     def map(self, function: Callable[[Span], R], options: SmoothingOptions, label: str) -> Iterator[R]:
         """`function` of each part of each span, on as many threads as memory allows."""

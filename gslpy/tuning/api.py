@@ -2,21 +2,33 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from gslpy.arrays import TableSource
-from gslpy.errors import InputError
+from gslpy.arrays import TableSource, name_of
+from gslpy.errors import InputError, require_keys
 from gslpy.io.label_reader import LabelReader
 from gslpy.io.labels import Labels
 from gslpy.io.options import FoldingOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors, prior_counts
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Out, Speakers, open_priors, open_speakers, open_table
+from gslpy.io.words import read_texts
+from gslpy.limits import check_transcribed
 from gslpy.options import check_choice, given_for, names_of, refuse_idle, refuse_unknown, updated
+from gslpy.progress import progress
 from gslpy.scoring.frames import Folding
 from gslpy.smoothing.model import SmoothingModel
-from gslpy.smoothing.options import METHODS, OBJECTIVES, DecodingOptions, PaperOptions, method_options
+from gslpy.smoothing.options import (
+    IDLE_FOR_TOKENS,
+    METHODS,
+    OBJECTIVES,
+    AcousticOptions,
+    DecodingOptions,
+    PaperOptions,
+    method_options,
+)
 from gslpy.smoothing.spans import Inputs
 from gslpy.tuning.grids import decoding_grid, seed_weights, smoothing_grid
 from gslpy.tuning.objectives import FrameErrors, Objective, PhoneErrors, StateErrors
@@ -48,6 +60,36 @@ def _objective(
     return PhoneErrors(dev, folding, decoding_grid(given_for(options, DecodingOptions), _ACOUSTIC_SCALES, (0.5, 1.0)))
 
 
+def _for_words(inputs: Inputs, labels: Any, options: Mapping[str, Any], device: str) -> SmoothingModel:
+    from gslpy.tuning.tokens import tune_tokens
+    from gslpy.tuning.transcribed import Transcribed
+
+    fixed = given_for(options, *METHODS.values())
+    if not inputs.units.names or not method_options(fixed).polls_tokens(inputs.units.kind):
+        raise InputError("--objective wer is for the poll of CTC tokens: give --tokens, and no options of other stages")
+    refuse_idle(IDLE_FOR_TOKENS, fixed, AcousticOptions)
+    for unused in (DecodingOptions, FoldingOptions):
+        refuse_idle(dict.fromkeys(names_of(unused), "frames and phones"), options, unused)
+    if inputs.features is None:
+        raise InputError("--objective wer needs --features: the states of the model's upper layers, one row a frame")
+    rows = inputs.posteriors.rows
+    texts = read_texts(labels)
+    require_keys(rows, texts, name_of(labels, "transcripts"))
+    check_transcribed(sum(rows.values()) * inputs.units.frame_shift)
+    with closing(Transcribed(inputs.units)) as speech:
+        for key in progress(sorted(rows), len(rows), "aligning"):
+            spans = [inputs.load([key])] if rows[key] else []
+            windows = [(span.posteriors, span.features) for span in spans if span.features is not None]
+            speech.add(key, inputs.utt2spk[key] if inputs.utt2spk else key, texts[key], windows)
+        return replace(tune_tokens(speech, fixed, device), subsampling=inputs.framing.frame_subsampling_factor)
+
+
+def _saved(model: SmoothingModel, out: Out) -> SmoothingModel:
+    if out is not None:
+        model.save(out)
+    return model
+
+
 @keeps_inputs
 def tune_smoothing(
     posteriors: TableSource,
@@ -55,7 +97,7 @@ def tune_smoothing(
     features: TableSource | None = None,
     utt2spk: Speakers = None,
     *,
-    objective: str = "frames",
+    objective: str | None = None,
     votes: TableSource | None = None,
     train_labels: TableSource | None = None,
     train_posteriors: TableSource | None = None,
@@ -68,10 +110,14 @@ def tune_smoothing(
 ) -> SmoothingModel:
     """The smoothing model that cross-validation chooses on `labels`: one column index a frame, -1 if unscored.
 
+    With `tokens`, a CTC model's symbol table, `labels` are transcripts, and the objective is the word error rate.
     `options` are those of `gslpy tune`. Smoothing options that are given stay fixed, and the others are searched.
     """
     refuse_unknown(options, ReadingOptions, FoldingOptions, DecodingOptions, *METHODS.values())
+    objective = objective or ("wer" if options.get("tokens") else "frames")
     check_choice("objective", objective, OBJECTIVES)
+    if objective == "wer" and any(given is not None for given in (votes, train_labels)):
+        raise InputError("--votes and --train-labels would do nothing here: the transcripts give the seeds")
     if train_labels is None and (train_posteriors is not None or train_features is not None):
         raise InputError("--train-posteriors and --train-features need --train-labels")
     reading = updated(ReadingOptions(), options)
@@ -87,6 +133,10 @@ def tune_smoothing(
     if train_utt2spk is not None and train_features is None:
         raise InputError("--train-utt2spk would do nothing here: it is for --train-features")
     inputs = Inputs.open(posteriors, features, utt2spk, reading, priors)
+    if objective == "wer":
+        return _saved(_for_words(inputs, labels, options, device), out)
+    if inputs.units.kind == "ctc" and isinstance(given, AcousticOptions):
+        fixed.setdefault("poll", "frames")  # the other one is tuned for words
     reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
     dev = reader.read_for(labels, inputs.posteriors)
     inputs.units = reader.units
@@ -107,6 +157,4 @@ def tune_smoothing(
         model = replace(model, given_priors=prior_counts(priors, inputs.units.columns))
     elif objective == "decoder" and training is None:
         log.info("the priors are counted from dev alone; the network's own are better: give --priors or --train-labels")
-    if out is not None:
-        model.save(out)
-    return model
+    return _saved(model, out)

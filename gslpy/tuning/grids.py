@@ -86,3 +86,13 @@ def seed_weights(fixed: Fixed) -> tuple[float, ...]:
         return (fixed["seed_vote_weight"],)
     wanted = isinstance(method_options(fixed), AcousticOptions) and fixed.get("graph_weight") != 0
     return (0.3, 1.0, 3.0, 0.0) if wanted else ()
+
+
+def token_grid(fixed: Fixed, expected: float | None) -> list[SmoothingOptions]:
+    """For CTC tokens. The last has the weight that is `expected` to suit the seeds; None stands for no seeds."""
+    settings = [dict(fixed)]
+    if expected is not None:
+        settings += _combinations(fixed, vote_weight=(0.0, 1.5, 3.0))
+    if expected is not None and any(seed_weights(fixed)):
+        settings += _combinations(fixed, seed_vote_weight=(1.0, 2.0, 3.0, 4.5, 6.5, 9.0, expected))
+    return list(dict.fromkeys(map(method_options, reversed(settings))))[::-1]

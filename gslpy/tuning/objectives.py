@@ -1,16 +1,16 @@
-"""What tuning lowers: frame errors, phone errors, or the state errors that stand for a decoder's word errors."""
+"""What tuning lowers: frame, phone or word errors, or the state errors that stand for a decoder's word errors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gslpy.arrays import Array, runs, sharpening_power
 from gslpy.io.labels import Labels
-from gslpy.scoring.edits import count_edits
+from gslpy.scoring.edits import count_edits, edits_between
 from gslpy.scoring.frames import Folding
 from gslpy.sequence.decoding import decode
 from gslpy.sequence.phone_loop import PhoneCounts, PhoneLoop
@@ -92,6 +92,31 @@ class PhoneErrors(Objective):
         def judge(options: SmoothingOptions) -> Array:
             scores = smoother.for_decoder(options, log_priors)
             return np.transpose([errors(scores(decoder), decoder.insertion_penalty) for decoder in self.decoders])
+
+        return judge
+
+
+@dataclass(frozen=True)
+class WordErrors(Objective):
+    """Of the best CTC token at each frame."""
+
+    said: Mapping[str, Sequence[str]]
+    key = "wer"
+    name = "word error rate"
+
+    def figure(self, errors: int) -> float:
+        return 100 * errors / sum(map(len, self.said.values()))
+
+    def judge(self, span: Span, smoother: Smoother, wanted: Array, counts: PhoneCounts) -> Judge:
+        tokens = span.units.tokens
+
+        @cache
+        def errors(key: str, text: str) -> list[int]:
+            return [sum(edits_between(self.said[key], tokens.scored(text)))]
+
+        def judge(options: SmoothingOptions) -> Array:
+            paths = span.split(smoother(options).argmax(axis=1))
+            return np.array([errors(key, tokens.text(path)) for key, path in map(paths.__getitem__, wanted)])
 
         return judge
 

@@ -1,9 +1,8 @@
-"""The grid search. Each span is loaded once and tried under the whole grid, so one neighbour search serves all."""
+"""The search on labelled frames: first the settings, then the weight of the seeds."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +12,18 @@ from gslpy.errors import InputError
 from gslpy.io.labels import Labels
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.units import Units
-from gslpy.limits import MAX_LOOP
-from gslpy.sequence.phone_loop import PhoneCounts, count_phones
+from gslpy.sequence.phone_loop import PhoneCounts
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.paper import PaperSmoother
-from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.seeds import Seeds
-from gslpy.smoothing.spans import Inputs, Span
-from gslpy.tuning.cross_validation import Folds, choose, held_out_errors
+from gslpy.smoothing.spans import Inputs
+from gslpy.tuning.cross_validation import choose, held_out_errors
 from gslpy.tuning.objectives import FrameErrors, Objective, count_scored
 from gslpy.tuning.seeds import seeds_from
+from gslpy.tuning.trials import Trials, counts_of, report
 
 _BANDWIDTH_FRAMES = 20_000
-_SEVERAL_SPEAKERS = 600  # seconds of speech that are taken to come from more than one, where no speaker is named
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +35,6 @@ class Training(NamedTuple):
     posteriors: Posteriors | None = None
     features: Table | None = None
     utt2spk: Mapping[str, str] | None = None
-
-
-def _counts(labels: Labels, keys: Collection[str], units: Units) -> PhoneCounts:
-    with_bigram = units.models_time and units.columns <= MAX_LOOP
-    transcripts = [labels.transcripts[key] for key in keys] if with_bigram else None
-    return count_phones(transcripts, (labels[key] for key in keys), units.columns)
 
 
 def _shared_among_states(counts: PhoneCounts, posteriors: Posteriors, phone_of: Array) -> PhoneCounts:
@@ -60,48 +51,6 @@ def _bandwidth(posteriors: Posteriors, labels: Labels, units: Units, options: Pa
     keys = keys[: 1 + np.searchsorted(offsets_of([len(labels[key]) for key in keys])[1:], room)]
     smoother = PaperSmoother(Inputs(posteriors, units).load(keys), device)
     return smoother.bandwidth(replace(options, graph="posterior"), np.concatenate([labels[key] for key in keys]))
-
-
-class _Trials:
-    """Dev, ready to be judged under any settings."""
-
-    def __init__(self, inputs: Inputs, objective: Objective, counts: PhoneCounts, held_out: bool, device: str):
-        """If `counts` are dev's own they are `held_out`: an utterance is judged without its speaker's part of them."""
-        labels = objective.labels
-        keys = [key for key in sorted(labels) if len(labels[key])]
-        self.folds = Folds.of(keys, inputs.utt2spk)._replace(caution=objective.caution)
-        self._inputs = inputs
-        self._objective = objective
-        self._device = device
-        apart = Folds.of(keys, inputs.utt2spk, fewest=2)
-        self._fold_of = apart.fold_of if held_out else dict.fromkeys(apart.keys, 0)
-        self._counts_for = cache(
-            lambda fold: counts.without(_counts(labels, apart.members(fold), inputs.units)) if held_out else counts
-        )
-
-    def errors(self, grid: list[SmoothingOptions], seeds: Seeds | None = None, decoder: int | None = None) -> Array:
-        """(utterances, settings, decoders), in the order of `folds`. With `decoder`, that one alone."""
-        objective = self._objective
-        if decoder is not None:
-            objective = replace(objective, decoders=[objective.decoders[decoder]])
-
-        def of_span(span: Span) -> dict[str, Array]:
-            smoother = Smoother(span, seeds, self._device)
-            fold_of = np.array([self._fold_of[key] for key in span.keys])
-            errors = np.zeros((len(span.keys), len(grid), len(objective.decoders)), int)
-            for fold in set(fold_of):
-                wanted = np.flatnonzero(fold_of == fold)
-                judge = objective.judge(span, smoother, wanted, self._counts_for(fold))
-                for number, options in enumerate(grid):
-                    errors[wanted, number] = judge(options)
-            return dict(zip(span.keys, errors))
-
-        found = {key: own for part in self._inputs.map(of_span, grid[-1], "tuning") for key, own in part.items()}
-        return np.array([found[key] for key in self.folds.keys])
-
-    def has_one_speaker(self) -> bool:
-        seconds = sum(map(len, self._objective.labels.values())) * self._inputs.units.frame_shift
-        return self.folds.speakers == 1 or (not self.folds.speakers and seconds < _SEVERAL_SPEAKERS)
 
 
 def _without_label_counts(grid: list[SmoothingOptions]) -> list[SmoothingOptions]:
@@ -130,7 +79,7 @@ class _Choice(NamedTuple):
     seeds: Seeds | None = None
 
 
-def _choose_setting(trials: _Trials, grid: list[SmoothingOptions], may_do_nothing: bool, as_paper: bool) -> _Choice:
+def _choose_setting(trials: Trials, grid: list[SmoothingOptions], may_do_nothing: bool, as_paper: bool) -> _Choice:
     """The paper's own procedure takes the best of its grid, and has no untuned setting."""
     untuned = grid[-1]
     grid = [SmoothingOptions("none", untuned.strength, untuned.span), *grid]
@@ -147,7 +96,7 @@ def _choose_setting(trials: _Trials, grid: list[SmoothingOptions], may_do_nothin
     return _Choice(grid[rows[row]], column, [before, as_untuned, held_out_errors(errors[:, rows], folds)])
 
 
-def _with_seeds(trials: _Trials, choice: _Choice, seeds: Seeds, weights: Sequence[float]) -> _Choice:
+def _with_seeds(trials: Trials, choice: _Choice, seeds: Seeds, weights: Sequence[float]) -> _Choice:
     """`choice` with the weight at which `seeds` clearly help, if there is one."""
     plain = choice.options
     if not isinstance(plain, AcousticOptions):
@@ -158,13 +107,13 @@ def _with_seeds(trials: _Trials, choice: _Choice, seeds: Seeds, weights: Sequenc
     before, untuned, after = choice.held_out
     after += held_out_errors(errors, trials.folds) - int(errors[:, -1].sum())
     if not weights[row]:
-        log.info("keeping no seeds, since %d labelled frames do not clearly help", len(seeds.labels))
+        log.info("keeping no seeds, since %d labelled frames do not clearly help", len(seeds.points))
         return choice._replace(held_out=[before, untuned, after])
-    log.info("keeping %d labelled frames as seeds", len(seeds.labels))
+    log.info("keeping %d labelled frames as seeds", len(seeds.points))
     return _Choice(grid[row], choice.decoder, [before, untuned, after], seeds)
 
 
-def _seeds(inputs: Inputs, labels: Labels, training: Training | None, trials: _Trials) -> Seeds | None:
+def _seeds(inputs: Inputs, labels: Labels, training: Training | None, trials: Trials) -> Seeds | None:
     """Dev's own frames can be judged only on its other speakers. Beside `training`, dev's labels only choose."""
     if inputs.features is None:
         return None
@@ -193,11 +142,11 @@ def search(
     if not count_scored(labels, objective.folding):
         raise InputError("no frame has a label, so there is nothing to tune on")
     counted = labels if training is None else training.labels
-    counts = _counts(counted, counted, inputs.units)
-    trials = _Trials(inputs, objective, counts, training is None, device)
+    counts = counts_of(counted, counted, inputs.units)
+    trials = Trials(inputs, objective, counts, training is None, device)
     if counted.by_phone and inputs.units.phone_of is not None:
         counts = _shared_among_states(counts, inputs.posteriors, inputs.units.phone_of)
-        trials = _Trials(inputs, objective, counts, False, device)
+        trials = Trials(inputs, objective, counts, False, device)
     untuned = grid[-1]
     grid = _with_bandwidth(grid, inputs, labels, training, device)
     if trials.has_one_speaker() and training is None:
@@ -210,7 +159,6 @@ def search(
             "--seed-vote-weight needs --features, and either --train-features, "
             "or two speakers in --utt2spk and no --train-labels"
         )
-    dev = dict(zip(("before", "untuned", "after"), map(objective.figure, choice.held_out)))
     is_untuned = choice.options is untuned
     units = inputs.units
     if is_untuned and not units.stated and isinstance(objective, FrameErrors):
@@ -222,12 +170,9 @@ def search(
         units,
         by_speaker=inputs.utt2spk is not None,
         subsampling=inputs.framing.frame_subsampling_factor,
-        dev=dev,
+        dev=trials.figures(choice.held_out),
         objective=objective.key,
         seeds=choice.seeds,
     )
-    figures = "%.2f before, %.2f untuned, %.2f after tuning"
-    log.info(f"held-out %s, by %s: {figures}", objective.name, trials.folds.name, *dev.values())
-    kept = "kept the untuned settings, since no others are clearly better" if is_untuned else "chose"
-    log.info("%s: %s", kept, model.flags())
+    report(model, trials, is_untuned)
     return model

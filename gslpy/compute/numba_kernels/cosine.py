@@ -34,6 +34,7 @@ def _scan(
     points: Array,
     cells: Array,
     count: int,
+    asked: Array,
     times: Array,
     gap: int,
     best: Array,
@@ -85,7 +86,7 @@ def _scan(
                             lane = first_bit(bits)
                             bits &= bits - 1
                             value, point = products[row * _TILE + lane], members[begin + slot + lane]
-                            if value > best[query, k - 1] and (gap < 0 or abs(times[query] - times[point]) > gap):
+                            if value > best[query, k - 1] and (gap < 0 or abs(asked[query] - times[point]) > gap):
                                 keep_largest(best, found, query, value, point)
 
 
@@ -125,17 +126,24 @@ def _products(queries: Array, group: tuple[int, int, int, int], tiles: Array, at
 
 
 def cosine_scan(
-    queries: Array, probes: Array, points: Array, cells: Array, times: Array, gap: int, k: int, device: str
+    queries: Array,
+    probes: Array,
+    points: Array,
+    cells: Array,
+    times: tuple[Array, Array],
+    gap: int,
+    k: int,
+    device: str,
 ) -> tuple[Array, Array]:
     """For each query, the `k` points of its `probes` with the largest products, and those products.
 
-    With `gap` >= 0 the queries are the points, and pairs within `gap` in `times` are left out. Places
+    `times` are the queries' and the points'. With `gap` >= 0, pairs within it are left out. Places
     that cannot be filled hold -1.
     """
     best = np.full((len(queries), k), -np.inf, np.float32)
     found = np.full((len(queries), k), -1, np.int32)
     scan = partial(
-        _scan, queries, probes, points, cells, int(max(probes.max(), cells.max())) + 1, times, gap, best, found
+        _scan, queries, probes, points, cells, int(max(probes.max(), cells.max())) + 1, *times, gap, best, found
     )
     tile_rows = (int(np.bincount(cells).max()) // _TILE + 1) * points.shape[1]
     parallel_ranges(lambda *span: scan(aligned_empty(tile_rows, _TILE), *span), len(queries), 8192)

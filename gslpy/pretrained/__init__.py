@@ -1,0 +1,1 @@
+"""Hugging Face CTC models: adapting one to a domain, and transcribing with it."""

@@ -1,0 +1,83 @@
+"""How alike speech is: to itself, which says what a poll of it is worth, and to a model's seeds.
+
+The bounds were set on AN4's and speechocean762's training and dev speakers, the TIMIT sample and LibriSpeech's dev.
+`benchmarks/run.py ctc-dev` prints the word errors that they give.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gslpy.arrays import Array, one_hot, runs
+from gslpy.io.tokens import Tokens
+from gslpy.smoothing.spikes import Spikes
+
+_VOCABULARY, _FEWEST_TIMES = 50, 3
+_NARROW = 0.5, 0.68  # the share of a text that so many words make up: 0.3 to 0.45 in prose, 0.8 in spelt names
+_BORROWED = 100  # characters at the whole span's share, added to each speaker's
+_ALPHABET, _SEPARATOR_SHARE = 128, 0.14  # no letter is that common, but a space is
+_CLOSE = 0.72, 0.84  # of the seeds' own closeness
+_LEAST_DRIFT, _DRIFTED = 0.0065, (2.0, 3.5)  # times the seeds' own drift
+
+
+def _guessed_tokens(spikes: Spikes, paths: Sequence[Array]) -> Tokens | None:
+    """Without a symbol table, words can still be told apart where a separator stands between them."""
+    blank, columns = spikes.units.blank or 0, spikes.units.columns
+    counts = np.bincount(runs(np.concatenate(paths))[0], minlength=columns)
+    counts[blank] = 0
+    if columns > _ALPHABET or counts.max() < _SEPARATOR_SHARE * counts.sum():
+        return None
+    return Tokens(["|" if column == counts.argmax() else chr(0x4E00 + column) for column in range(columns)], blank)
+
+
+def heard_words(spikes: Spikes) -> list[list[str]]:
+    """What the first pass makes of each utterance. Nothing, if its tokens do not spell words."""
+    paths = spikes.paths()
+    tokens = spikes.units.tokens if spikes.units.names else _guessed_tokens(spikes, paths)
+    return [tokens.scored(tokens.text(path)) if tokens and tokens.spells_words else [] for path in paths]
+
+
+def commonest_words(texts: Iterable[Sequence[str]]) -> list[str]:
+    counts = Counter(word for words in texts for word in words)
+    frequent = [word for word, count in counts.items() if count >= _FEWEST_TIMES]
+    return sorted(frequent, key=lambda word: (-counts[word] * (len(word) + 1), word))[:_VOCABULARY]
+
+
+def narrowness(texts: Sequence[Sequence[str]], speakers: Array, vocabulary: Collection[str]) -> Array:
+    """For each speaker, from 0 to 1: how far they keep to `vocabulary`, as with digits, letters or commands."""
+    known = set(vocabulary)
+    covered = np.bincount(speakers, [sum(len(word) + 1 for word in words if word in known) for words in texts])
+    said = np.bincount(speakers, [sum(len(word) + 1 for word in words) for words in texts])
+    share = (covered + _BORROWED * covered.sum() / max(said.sum(), 1)) / (said + _BORROWED)
+    return np.interp(share, _NARROW, [0, 1])
+
+
+class Likeness(NamedTuple):
+    """For each stretch of speech."""
+
+    closeness: Array  # the mean cosine to the nearest seed
+    # The square of the offset from the seeds that a speaker's stretches share. What is said differs between them, so
+    # the accent, the style and the channel remain.
+    drift: Array
+
+    @classmethod
+    def of(cls, cosines: Array, offsets: Array, stretches: Array, speakers: Array) -> "Likeness":
+        """For each spike: its nearest seed's cosine, its point less the mean of its seeds, and its two numbers."""
+        members = one_hot(stretches, stretches[-1] + 1).T
+        sizes = members.sum(axis=1)
+        means = members @ offsets / sizes[:, None]
+        speaker = np.unique(speakers[runs(stretches)[1][:-1]], return_inverse=True)[1]
+        own = one_hot(speaker, speaker.max() + 1).T
+        counts = own.sum(axis=1)
+        # Everyone else stands in for one more stretch of the speaker's, so that a folder of loose files is judged too.
+        others = (own @ means)[speaker] - means + (means.sum(axis=0) - means) / max(len(means) - 1, 1)
+        drift = own @ (np.einsum("ij,ij->i", means, others) / counts[speaker]) / counts
+        return cls(members @ cosines / sizes, drift[speaker])
+
+    def familiarity(self, closeness: float, drift: float, same_words: Array) -> Array:
+        """From 0 to 1, against what is usual among the seeds. Drift is excused where the words are theirs."""
+        close = np.interp(self.closeness / max(closeness, 1e-6), _CLOSE, [0, 1])
+        steady = np.interp(self.drift / max(drift, _LEAST_DRIFT), _DRIFTED, [1, 0])
+        return np.asarray(close * np.maximum(steady, same_words))
