@@ -1,6 +1,6 @@
 """Times gslpy beside its peers, in one run and on the same threads, and prints a table.
 
-Usage: .venv/bin/python benchmarks/run.py --librispeech DIR --timit DIR [SECTION ...]
+Usage: .venv/bin/python benchmarks/run.py --librispeech DIR --timit DIR [--an4 DIR --speechocean DIR] [SECTION ...]
 """
 
 import json
@@ -11,6 +11,8 @@ import click
 from sections import (
     accuracy,
     acoustic,
+    ctc,
+    ctc_peers,
     defaults,
     graphs,
     machine,
@@ -49,6 +51,15 @@ SECTIONS = {
     "small-dev": defaults.small_dev,
     "words": words.task,
     "chain": words.chain,
+    "ctc": ctc.on_test,
+    "ctc-commands": ctc.commands,
+    "ctc-pipeline": ctc.against_pipeline,
+    "knn-ctc": ctc_peers.knn_ctc,
+    "output-layer": ctc_peers.output_layer,
+    "top-layers": ctc_peers.top_layers,
+    "n-gram": ctc_peers.n_gram,
+    "ctc-dev": ctc.on_dev,
+    "ctc-fit": ctc.fit,
     "fit": defaults.fit,
     "words-fit": words_fit.fit,
     "words-measure": words_fit.measure,
@@ -60,9 +71,11 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path, resolve_path=T
 @click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
 @click.option("--librispeech", type=FOLDER, required=True, help="train, dev and test from local/align_corpus.py.")
 @click.option("--timit", type=FOLDER, required=True, help="The TIMIT sample: see `gslpy fetch-sample`.")
+@click.option("--an4", type=FOLDER, help="From local/prepare_an4.sh, for the sections on CTC.")
+@click.option("--speechocean", type=FOLDER, help="From local/prepare_speechocean.sh, likewise.")
 @click.option("--work", type=click.Path(path_type=Path), default="exp/benchmarks", show_default=True)
-def main(sections, librispeech, timit, work):
-    bench = Bench(librispeech, timit, work.absolute())
+def main(sections, librispeech, timit, an4, speechocean, work):
+    bench = Bench(librispeech, timit, an4, speechocean, work.absolute())
     os.chdir(bench.work)
     for name in sections or SECTIONS:
         rows = [["What", "gslpy", "Compared with", "Its figure", "Ratio"], *SECTIONS[name](bench)]

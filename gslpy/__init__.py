@@ -31,6 +31,7 @@ _HOMES = {
     "find_sample": "corpora.sample_download",
     **dict.fromkeys(("prepare_corpus", "make_data_dirs"), "corpora.prepare"),
     "prepare_lang": "corpora.lang",
+    "split_corpus": "corpora.published",
     "convert_to_wav": "io.audio",
     "read_archive": "io.archive",
     "write_archive": "io.writer",

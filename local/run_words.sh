@@ -4,6 +4,7 @@
 #
 # Usage: ./run.sh --task words --recipe kaldi-data --corpus DIR [OPTIONS]. The stages are numbered as in run.sh.
 # DIR has train, dev and test, each with a `text`, and lang/ with a lexicon.txt and an ARPA model.
+# Without lang/, or without a corpus, the task is that of local/run_ctc_words.sh: a pretrained model.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -15,9 +16,9 @@ systems="hybrid hybrid+1pass hybrid+2pass hybrid+tuned fmllr fmllr+2pass"
 slow_systems="hybrid+bias hybrid+poll hybrid+propagation fmllr+1pass"
 other_systems=$(echo fmllr+{bias,poll,propagation})
 default_nj=$((2 * $(getconf _NPROCESSORS_ONLN)))
+without_lang=$root/local/run_ctc_words.sh
 . "$root/local/start.sh"
 
-[[ -d $corpus/lang ]] || fail "--task words needs --recipe kaldi-data, and a --corpus with lang/: a lexicon.txt and an ARPA model"
 hash latgen-faster-mapped fstcompile 2>/dev/null ||
   fail "this task needs Kaldi's programs on PATH; get them with: micromamba create -p $root/.kaldi -c conda-forge 'kaldi=*=cpu*'"
 corpus_options+=(--require-labels false)

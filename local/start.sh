@@ -66,6 +66,10 @@ settings=$(gslpy recipe options --default "task=$own_task" --default "exp=exp/$r
   --default "fractions=$fractions" --default "nj=${default_nj:-1}" ${task:+--task "$task"} "${options[@]}")
 while IFS= read -r line; do printf -v "${line%%=*}" %s "${line#*=}"; done <<<"$settings"
 go_to_task "$task"
+[[ -z ${without_lang-} || (-n $corpus && -d $corpus/lang) ]] || exec "$without_lang" "${arguments[@]}"
+if ${needs_transformers-false} && [[ $(command -v gslpy) -ef $root/.venv/bin/gslpy ]]; then
+  compgen -G "$root/.venv/lib/*/site-packages/transformers" >/dev/null || "$root/local/install.sh" pretrained
+fi
 if [[ $layout == timit-sample && -z $corpus && $task != prosody ]]; then sample=${sample:-$(gslpy fetch-sample)}; fi
 
 # among WORD LIST: whether the list, of words with spaces between them, has the word.

@@ -119,3 +119,70 @@ def make_states(states=60, speakers=2, utterances=8, frames=600, seed=0, said=No
     made.counts = np.bincount(np.concatenate(list(made.labels.values())), minlength=states) + 1.0
     made.given = made.posteriors, made.features, made.utt2spk
     return made
+
+
+LETTERS = ["<blk>", "|", *"abcdefghijklmnopqrstuvwxyz'"]
+PIECES = ["<blk>", "<unk>", "▁", *"abcdefghijklmnopqrstuvwxyz", *(f"▁{c}" for c in "abcdefghijklm"), "ab", "▁ba", "ed"]
+
+
+def make_ctc(names=LETTERS, speakers=5, utterances=12, words=12, seed=0, domain=0, habit=0.3, slips=0.0, offset=0.0):
+    """CTC posteriors with features that know each token's place in its word.
+
+    The first pass is in the `habit` of hearing some of a `domain`'s words with one wrong token, and `slips` elsewhere.
+    """
+    rng, lexicon = np.random.default_rng(seed), np.random.default_rng(100 + domain)
+    blank = names.index("<blk>")
+    inner = [n for n, name in enumerate(names) if name.isalpha()]
+    first = [n for n, name in enumerate(names) if name.startswith("▁") and len(name) > 1] or inner
+    ending = [names.index("|")] if "|" in names else []
+    spelt = [[lexicon.choice(first), *lexicon.choice(inner, 3), *ending] for _ in range(words)]
+    heard = [[own[0], lexicon.choice(inner), *own[2:]] if lexicon.random() < habit else own for own in spelt]
+    centres = lexicon.standard_normal((words, 5, 24))
+    made = SimpleNamespace(posteriors={}, features={}, text={}, utt2spk={}, names=names)
+    for speaker, number in np.ndindex(speakers, utterances):
+        key, said = f"d{domain}s{seed}{speaker}-u{number}", rng.integers(words, size=8)
+        logits, features = [], []
+        for word in said:
+            for place, token in enumerate(heard[word]):
+                row = 10 * np.eye(len(names))[spelt[word][place]]
+                row[rng.choice(inner) if place == 2 and rng.random() < slips else token] += 12
+                pause = rng.integers(1, 4)
+                logits += [row, *[20 * np.eye(len(names))[blank]] * pause]
+                features += [centres[word, place] + offset, *np.zeros((pause, 24))]
+        made.posteriors[key] = softmax(logits + 0.3 * rng.standard_normal(np.shape(logits)), axis=1).astype("f")
+        made.features[key] = (features + 0.4 * rng.standard_normal(np.shape(features))).astype("f")
+        made.text[key] = " ".join("".join(names[n] for n in spelt[word]).strip("▁|") for word in said)
+        made.utt2spk[key] = key.partition("-")[0]
+    made.given = made.posteriors, made.features, made.utt2spk
+    return made
+
+
+def make_network(folder, kind="wav2vec2", names=LETTERS, **settings):
+    """A small random CTC model, saved as Hugging Face has them."""
+    import torch
+    import transformers
+
+    folder = Path(folder)
+    folder.mkdir(exist_ok=True)
+    names = [name for name in names if name != "<unk>"]
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_conv_pos_embedding_groups": 2}
+    shape |= {"num_hidden_layers": 4, "conv_dim": [8] * (13 if kind == "sew" else 7), "initializer_range": 0.3}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(names), pad_token_id=names.index("<blk>"), **shape, **settings
+    )
+    model = transformers.AutoModelForCTC.from_config(config).eval()
+    with torch.no_grad():  # every column gets its turn on noise, and those between words more than one
+        scores = model(torch.randn(1, 16_000)).logits[0]
+        scale = 8 / scores.std(dim=0)
+        model.lm_head.weight *= scale[:, None]
+        model.lm_head.bias.copy_(
+            torch.tensor([6.0 * (name in ("|", "▁", "<blk>")) for name in names]) - scale * scores.mean(dim=0)
+        )
+    model.save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({name: n for n, name in enumerate(names)}))
+    specials = {"pad_token": "<blk>", "bos_token": None, "eos_token": None, "unk_token": "<blk>"}
+    specials["word_delimiter_token"] = "|" if "|" in names else "▁"
+    transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", **specials).save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder

@@ -45,7 +45,7 @@ def test_python_takes_every_argument_of_every_command(run, monkeypatch):
     for name in set(cli.list_commands(None)) - {"step", "run-job", "recipe"}:
         calls.clear()
         params = cli.get_command(None, name).params
-        run(name, *["x" for p in params if p.param_type_name == "argument"])
+        run(name, *[getattr(p.type, "choices", "x")[0] for p in params if p.param_type_name == "argument"])
         assert len(calls) == 1, name
         passed = len(calls[0].args) + len(calls[0].kwargs)
         assert passed == sum(p.expose_value and p.name != "as_json" for p in params), name

@@ -13,6 +13,8 @@ SMOOTH = "smooth --features features.ark --model {} posteriors.ark"
 COMMANDS = {
     **dict.fromkeys(("smoothing", "smoothing-mad", "smoothing-states"), SMOOTH),
     "smoothing-seeds": f"{SMOOTH} --output-type loglikes",
+    "smoothing-tokens": SMOOTH,
+    "smoothing-ctc": SMOOTH,
     "smoothing-chain": f"{SMOOTH} --frame-subsampling-factor 2",
     **dict.fromkeys(("mlp", "tdnn", "rnn", "gmm", "knn", "cart", "svm"), "forward {} features.ark"),
     "gmm-hmm": "decode-gmm --output-type ali {} features.ark",

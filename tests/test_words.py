@@ -291,7 +291,7 @@ def test_python_gets_words_from_arrays_and_an_empty_utterance_has_none(decode):
 
 def test_the_task_says_in_one_line_what_it_lacks(corpus):
     options = "--task", "words", "--recipe", "kaldi-data", "--corpus"
-    assert re.fullmatch(r".*lang/: a lexicon.txt.*\n", run_sh(*options, corpus, check=False).stderr)
+    assert "each need a `text`" in run_sh(*options, corpus, check=False).stderr.splitlines()[-1]
     Path("own/lang").mkdir(parents=True)
     shell("gslpy init copy")
     bare = f"{Path(shutil.which('gslpy')).parent}:/usr/bin:/bin"

@@ -46,8 +46,9 @@ def note(what, ours, peer="", theirs=""):
 class Bench:
     """The LibriSpeech experiment in `ls/`, run as far as each section needs."""
 
-    def __init__(self, librispeech, timit, work):
+    def __init__(self, librispeech, timit, an4, speechocean, work):
         self.librispeech, self.timit, self.work = librispeech, timit, work
+        self.an4, self.speechocean = an4, speechocean
         work.mkdir(parents=True, exist_ok=True)
 
     def run_recipe(self, *options):

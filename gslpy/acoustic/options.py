@@ -19,7 +19,7 @@ class FeatureOptions(Options):
         choices=("mfcc", "telephone", "high-band", "pitch", "wav2vec2"),
     )
     channel: int | None = option(None, "The channel to read from multi-channel audio, from 0.", low=0)
-    pretrained: str = option("facebook/wav2vec2-base-960h", "The wav2vec2 model: a hub name or a folder.", file=True)
+    pretrained: str = option("facebook/wav2vec2-base-960h", "The pretrained model: a hub name or a folder.", file=True)
     layer: int = option(6, "The wav2vec2 transformer layer to take.", low=1)
 
     def idle(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ import gslpy
 from gslpy.acoustic.options import FeatureOptions
 from gslpy.cli import common
 from gslpy.cli.common import command, options_from
-from gslpy.corpora.options import CorpusOptions
+from gslpy.corpora.options import PUBLISHED, CorpusOptions
 from gslpy.io.options import FramingOptions, LabelOptions
 
 
@@ -109,3 +109,12 @@ def validate(source: str, **given: Any) -> None:
 def wav(**given: Any) -> None:
     """Any sound as the 16-bit WAV that Kaldi reads, by default on standard output."""
     gslpy.convert_to_wav(**given)
+
+
+@command("split-corpus")
+@click.argument("name", type=click.Choice(PUBLISHED))
+@click.argument("corpus")
+@click.argument("out")
+def split_corpus(**given: Any) -> None:
+    """Data directories with transcripts, from AN4 or speechocean762 as it is distributed."""
+    gslpy.split_corpus(**given)

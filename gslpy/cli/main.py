@@ -23,6 +23,7 @@ _COMMANDS = {
         "fetch-sample",
         "prepare",
         "prepare-lang",
+        "split-corpus",
         "make-data",
         "labels",
         "subset",

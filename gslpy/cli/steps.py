@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gslpy.acoustic.options import TrainingOptions
-from gslpy.cli import acoustic, common, data, recognition, smoothing, tracking
+from gslpy.cli import acoustic, common, data, pretrained, recognition, smoothing, tracking
 from gslpy.corpora.corpus import Description
 from gslpy.errors import InputError
 from gslpy.io.options import FRAME_SHIFT, TIMED_FORMS, ReadingOptions
@@ -21,7 +21,8 @@ from gslpy.options import names_of, updated
 Given = dict[str, Any]  # the options of the command that a step runs, as that command would get them
 
 _FROM_DATA = ("features", "utt2spk", "dev", "dev_utt2spk", "keys", "shard", "config")  # a step fills these in itself
-_SPECIFIERS = ("posteriors", "labels", "targets")  # the other arguments are paths
+_SPECIFIERS = ("posteriors", "labels", "targets", "network")  # the other arguments are paths
+_AUDIO_TABLES = ("wav.scp", "segments", "utt2channel", "utt2spk")
 _DATA_TABLES = ("wav.scp", "segments", "utt2spk", "spk2utt", "utt2channel", "text", "phones.ctm", "phones.text")
 _STEPS: dict[str, click.Command] = {}
 
@@ -164,7 +165,7 @@ def _(lang: Path, data: Path, out: Path, given: Given) -> Job:
 def _(data: Path, out: Path, given: Given) -> Job:
     """Features for DATA. OUT is a script file, or becomes a copy of DATA with them as its feats.scp."""
     from_audio = (data / "wav.scp").is_file()
-    tables = ("wav.scp", "segments", "utt2channel", "utt2spk") if from_audio else ("feats.scp", "utt2spk")
+    tables = _AUDIO_TABLES if from_audio else ("feats.scp", "utt2spk")
     job = _table_job(
         "compute_features", given | {"data": data}, data, out, "features", frame_shift=from_audio and FRAME_SHIFT
     )
@@ -237,8 +238,35 @@ def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
 
 @_step("decode", smoothing.decode, "data", "posteriors", "out")
 def _(data: Path, posteriors: Source, out: Path, given: Given) -> Job:
-    """Smooth and decode POSTERIORS, into the script file OUT, or OUT/phones.scp."""
-    return _phones_job("decode_phones", given | _graph_of(data, posteriors), data, out, "decode")
+    """Smooth and decode POSTERIORS, into the script file OUT, or OUT/phones.scp. CTC's words go to OUT/text."""
+    from gslpy.smoothing.model import open_model
+
+    arguments = given | _graph_of(data, posteriors)
+    has_words = given["tokens"] or (given["model"] and open_model(given["model"]).objective == "wer")
+    form = given["output_type"] or ("text" if has_words else "phones")
+    if form == "text":
+        return Job("decode_phones", arguments | {"output_type": form}, out / "text")
+    return _phones_job("decode_phones", arguments | {"output_type": form}, data, out, "decode")
+
+
+def _speech_of(data: Path, model: Source, *others: str) -> tuple[Path, ...]:
+    """All that a pretrained model's job reads in folders."""
+    tables = [data / name for name in (*_AUDIO_TABLES, *others)] if (data / "wav.scp").is_file() else [data]
+    return tuple(path for path in (*tables, Path(model)) if path.exists())
+
+
+@_step("adapt", pretrained.adapt, "network", "data", "out")
+def _(network: Source, data: Path, out: Path, given: Given) -> Job:
+    """Adapt NETWORK, a Hugging Face name or folder, to DATA and its `text`, into OUT/model.npz."""
+    arguments = given | {"pretrained": network, "data": data}
+    return Job("adapt", arguments, out / "model.npz", reads=_speech_of(data, network, "text"))
+
+
+@_step("transcribe", pretrained.transcribe, "network", "data", "out")
+def _(network: Source, data: Path, out: Path, given: Given) -> Job:
+    """DATA's words by NETWORK, a model from adapt or a Hugging Face name or folder, into the folder OUT."""
+    arguments = given | {"model": network, "audio": data}
+    return Job("transcribe", arguments, out, reads=_speech_of(data, network), writes=(out / "text", out / "words.ctm"))
 
 
 @_step("decode-words", smoothing.decode_words, "graph", "data", "posteriors", "out")

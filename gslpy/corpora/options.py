@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from gslpy.io.options import LabelOptions
 from gslpy.options import Options, option, same_as
 
+PUBLISHED = "an4", "speechocean"
+
 
 @dataclass(frozen=True)
 class CorpusOptions(Options):

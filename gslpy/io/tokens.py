@@ -107,4 +107,4 @@ class Tokens:
         ]
         nodes = np.arange(len(text) + 1)
         starts, ends, columns = np.array(arcs, np.int64).reshape(-1, 3).T.copy()
-        return Spelling(starts, ends, columns, nodes <= self.spaced, nodes >= len(text) - self.spaced)
+        return Spelling(starts, ends, columns, nodes <= (self.spaced and bool(words)), nodes >= len(text) - self.spaced)

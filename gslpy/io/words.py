@@ -1,12 +1,15 @@
 """Transcripts as words: the one rule by which they are compared with a lexicon, or with each other."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from gslpy.io.specifiers import parse_specifier
-from gslpy.io.text import read_table
+from gslpy.io.streams import open_input
+from gslpy.io.text import decode, read_table
 
 Transcripts = Mapping[str, str | Iterable[str]] | str | Path  # by utterance, or Kaldi's `text`
 
@@ -34,3 +37,15 @@ def read_texts(source: Transcripts) -> Mapping[str, str]:
         specifier = parse_specifier(source)
         return read_table(str(specifier.scp or specifier.ark), empty=True)
     return {key: text if isinstance(text, str) else " ".join(text) for key, text in source.items()}
+
+
+def holds_words(source: Any) -> bool:
+    """Whether labels are transcripts, and not an alignment."""
+    if not isinstance(source, str | Path):
+        return all(isinstance(value, str) for value in source.values())
+    specifier = parse_specifier(source)
+    if specifier.scp or not os.path.isfile(str(specifier.ark)):
+        return False
+    with open_input(str(specifier.ark)) as stream:
+        head = decode(stream.read(2**16))
+    return "\0" not in head and bool(re.search(r"(?m)^\s*\S+?[ \t,;].*[^\W\d]", head))

@@ -23,7 +23,11 @@ class LaunchOptions(Options):
 class RecipeOptions(FoldingOptions, LaunchOptions, CorpusOptions):
     exp: str = option("exp", "The folder that receives everything.")
     task: str = option("frames", "What to run.", choices=TASKS)
-    fractions: str | None = option(None, "Percentages of the training labels: '10 30 50 100' for frames, else 100.")
+    fractions: str | None = option(
+        None,
+        "Percentages of the training labels: "
+        "'10 30 50 100' for frames, '15 40 100' for a pretrained model's words, else 100.",
+    )
     systems: str | None = option(None, "The systems to run, or all. By default, the task's quick ones.")
     seeds: int = option(1, "Repeats with different training shares and initial weights.", low=1, high=100)
     seed: int = option(0, "The first seed.", low=0, high=2**31)

@@ -61,8 +61,8 @@ class Network:
         self.rate: int = self._extractor.sampling_rate
         self._device = torch.device(device)
         on_cpu = self._device.type == "cpu"
-        self._bfloat16 = precision == "bfloat16" or (precision is None and on_cpu and _has_bfloat16())
-        _freeze(model, self._bfloat16)
+        self.bfloat16 = precision == "bfloat16" or (precision is None and on_cpu and _has_bfloat16())
+        _freeze(model, self.bfloat16)
         self._model = model.to(self._device)
         self.at_once = min(2 * thread_count(), _MOST_AT_ONCE) if on_cpu else 1
         self._threads = thread_count()
@@ -94,7 +94,9 @@ class Network:
         torch.set_num_threads(self._threads)  # it holds for the calling thread alone
         padded = np.pad(samples, (0, max(0, round(_SHORTEST * self.rate) - len(samples))))
         inputs = self._extractor(padded, sampling_rate=self.rate, return_tensors="pt").to(self._device)
-        with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
+        if "attention_mask" in inputs and inputs["attention_mask"].all():
+            del inputs["attention_mask"]  # it would only cost time
+        with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self.bfloat16):
             found = self._model(**inputs, output_hidden_states=states)
         posteriors = found.logits[0].float().softmax(dim=1).cpu().numpy()
         if not np.isfinite(posteriors).all():

@@ -46,7 +46,8 @@ def write_report(*, ablations: str = "", **options: Any) -> str:
         raise InputError("name the --systems to score")
     experiment = Experiment(settings)
     corpus = experiment.corpus
-    task = getattr(import_module(f"gslpy.report.{settings.task}"), settings.task.capitalize())
+    module = "ctc_words" if settings.task == "words" and systems[0].startswith("ctc") else settings.task
+    task = getattr(import_module(f"gslpy.report.{module}"), module.title().replace("_", ""))
     results: Results = task(experiment, list(dict.fromkeys(systems)), ablations.split())
     rows = results.rows()
     sizes = {part: sum(len(parts[part]) for parts in corpus.folds.values()) for part in ("dev", "test")}

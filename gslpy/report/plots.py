@@ -67,6 +67,25 @@ def by_fraction(rows: Sequence[Mapping[str, Any]], metric: str) -> Any:
 
 
 @_png
+def by_minutes(rows: Sequence[Mapping[str, Any]], metric: str) -> Any:
+    """A system that has had no minutes is a level line."""
+    figure, (axes,) = _figure(4.2)
+    for number, system in enumerate(dict.fromkeys(row["system"] for row in rows)):
+        own = [row for row in rows if row["system"] == system]
+        minutes, rates = ([row[name] for row in own] for name in ("minutes", "test"))
+        if any(minutes):
+            axes.plot(minutes, rates, "o-", color=f"C{number}", label=system, markersize=4)
+            axes.vlines(minutes, *np.transpose([row["test_interval"] for row in own]), color=f"C{number}", alpha=0.4)
+        else:
+            axes.axhline(rates[0], color=f"C{number}", linestyle=("--", ":")[number % 2], label=system)
+    axes.set(xlabel="Minutes of speech transcribed", ylabel=f"{metric} (test, 95% intervals)")
+    axes.set_xlim(left=0)
+    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
+
+
+@_png
 def gains(by_name: Mapping[str, float], what: str, label: str = "Gain in accuracy, points") -> Any:
     ranked = sorted(by_name.items(), key=lambda item: -item[1])
     names = [name for name, _ in ranked]

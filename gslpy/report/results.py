@@ -86,3 +86,7 @@ class Results(ABC):
 def change_cell(difference: Row, digits: int = 2) -> str:
     low, high = difference["interval"]
     return f"{difference['change']:+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}]"
+
+
+def gain_cell(gain: float, interval: list[float]) -> str:
+    return f"{gain:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"

@@ -15,7 +15,7 @@ from gslpy.io.words import read_texts
 from gslpy.report import plots
 from gslpy.report.experiment import Condition, Experiment
 from gslpy.report.page import Section
-from gslpy.report.results import Results, Row
+from gslpy.report.results import Results, Row, gain_cell
 from gslpy.scoring.significance import Tally, pooled, relative_gain
 
 Edits = dict[str, Array]  # by utterance: substitutions, deletions, insertions and words
@@ -45,10 +45,6 @@ def best_on_others(by_setting: Mapping[str, Edits], utt2spk: Mapping[str, str]) 
 
 def _baseline_of(system: str) -> str:
     return system.partition("+")[0] if "+" in system else _PLAIN
-
-
-def _gain_cell(gain: float, interval: list[float]) -> str:
-    return f"{gain:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]"
 
 
 class Words(Results):
@@ -106,7 +102,7 @@ class Words(Results):
             for place, (name, part) in names.items() if system != _PLAIN else ():
                 row["baseline"] = cells[1] = baseline
                 row[name], row[f"{name}_interval"] = gain = self._gain(system, baseline, fraction, part)
-                cells[place] = _gain_cell(*gain)
+                cells[place] = gain_cell(*gain)
             self.details["pooled"].append(row)
             table.append([f"{fraction}%", system, *cells])
         text = (

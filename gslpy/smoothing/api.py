@@ -12,6 +12,7 @@ from gslpy.io.options import INPUT_TYPES, LABEL_FORMS, TIMED_FORMS, ReadingOptio
 from gslpy.io.outputs import deliver, deliver_best
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Out, Speakers, allow_in_place
+from gslpy.io.words import holds_words, read_texts
 from gslpy.options import check_choice, refuse_idle, refuse_unknown, updated
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import IDLE_FOR_TOKENS, METHODS, OUTPUT_TYPES
@@ -56,7 +57,11 @@ def smooth_posteriors(
     allow_in_place(inputs.posteriors.table, out)
     reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
     inputs.read_votes(votes, reader, model.options)
-    if seed_labels is not None:
+    if seed_labels is not None and inputs.units.kind == "ctc" and not reading.phones and holds_words(seed_labels):
+        from gslpy.smoothing.transcripts import best_labels
+
+        inputs.seeds = best_labels(inputs.posteriors, read_texts(seed_labels), inputs.units)
+    elif seed_labels is not None:
         inputs.seeds = reader.read(seed_labels, inputs.posteriors.rows, partial=True)
     smoothed = smooth_table(inputs, model, output_type if output_type in INPUT_TYPES else "probs", device)
     if output_type in LABEL_FORMS:

@@ -14,7 +14,7 @@ from gslpy.io.options import FoldingOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors, prior_counts
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.tables import Out, Speakers, open_priors, open_speakers, open_table
-from gslpy.io.words import read_texts
+from gslpy.io.words import holds_words, read_texts
 from gslpy.limits import check_transcribed
 from gslpy.options import check_choice, given_for, names_of, refuse_idle, refuse_unknown, updated
 from gslpy.progress import progress
@@ -137,6 +137,10 @@ def tune_smoothing(
         return _saved(_for_words(inputs, labels, options, device), out)
     if inputs.units.kind == "ctc" and isinstance(given, AcousticOptions):
         fixed.setdefault("poll", "frames")  # the other one is tuned for words
+    if reading.tokens and holds_words(labels):
+        raise InputError(
+            f"{name_of(labels, 'labels')}: transcripts are for --objective wer, and this one is {objective}"
+        )
     reader = LabelReader(reading, inputs.units, inputs.framing, [features, utt2spk, posteriors])
     dev = reader.read_for(labels, inputs.posteriors)
     inputs.units = reader.units

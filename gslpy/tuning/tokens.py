@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gslpy.arrays import Array, LazyTable, leading, raised
 from gslpy.compute.threads import parallel_map, serial_blas
+from gslpy.errors import InputError
 from gslpy.graph.embedding import Embedding
 from gslpy.io.labels import Labels
 from gslpy.io.options import InputOptions
@@ -101,7 +102,7 @@ def _trials(speech: Transcribed, points: Mapping[str, Array], device: str) -> Tr
 
 def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> SmoothingModel:
     """The weights that are expected to suit `speech`, unless cross-validation shows others to be clearly better."""
-    speech.check()
+    speech.finish()
     with serial_blas():
         embedding = _embedding(speech)
         placed = parallel_map(
@@ -110,6 +111,8 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
         )
         points = dict(zip(speech.utterances, placed))
         seeds = _seeds(speech, points, fixed.get("sharpness") or speech.sharpness(), device)
+    if seeds is None and fixed.get("seed_vote_weight"):
+        raise InputError("--seed-vote-weight would do nothing here: the transcripts give no seeds")
     trials = _trials(speech, points, device)
     grid = [SmoothingOptions("none"), *token_grid(fixed, seeds and _expected_weight(speech, seeds))]
     errors = trials.errors(grid, seeds)

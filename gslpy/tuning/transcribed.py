@@ -1,21 +1,18 @@
 """Transcribed speech as tuning needs it: aligned, checked, and kept on disk without its blanks."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gslpy.arrays import Array, leading, raised
-from gslpy.errors import InputError, first_few
+from gslpy.arrays import Array, leading
 from gslpy.io.stash import Stash
 from gslpy.io.units import Units
 from gslpy.smoothing.spikes import sharpness_of, telling_rows
-from gslpy.tuning.transcripts import labels_of, pieces_of
+from gslpy.smoothing.transcripts import Aligner
 
-_NAMED = 50
 _SHARPNESS_ROWS = 20_000
 
 log = logging.getLogger(__name__)
@@ -37,7 +34,8 @@ class Transcribed:
         self.posteriors = Stash(np.float32)
         self.features = Stash(np.float16)
         self.utterances: dict[str, Aligned] = {}
-        self._left_out: dict[str, list[str]] = defaultdict(list)
+        self._doubted: dict[str, Aligned] = {}
+        self._aligner = Aligner(units)
 
     def add(self, key: str, speaker: str, text: str, windows: Iterable[tuple[Array, Array]]) -> None:
         """`windows` are the utterance's posteriors and features, in one piece or several."""
@@ -51,29 +49,22 @@ class Transcribed:
             kept.append(sum(map(len, parts)) + rows)
             parts.append(posteriors)
         posteriors, frames = np.concatenate(parts), np.concatenate(kept)
-        if not len(frames):
-            self._left_out["have no frames"].append(key)
-            return
-        posteriors = raised(posteriors, sharpness_of(posteriors, tokens.blank))
-        for start, end, words in pieces_of(posteriors, tokens.scored(text), tokens):
-            times = np.array([start, end]) * self.units.frame_shift
-            name = key if end - start == len(posteriors) else f"{key} ({times[0]:.2f} to {times[1]:.2f} s)"
+        for name, (start, end, words), labels in self._aligner(key, posteriors, text):
             low, high = np.searchsorted(frames, [start, end]).tolist()
-            if isinstance(labels := labels_of(posteriors[start:end], words, tokens), str):
-                self._left_out[labels].append(name)
-            elif high > low:
-                own = leading(labels[frames[low:high] - start])
-                self.utterances[name] = Aligned(
-                    speaker, list(words), slice(first + low, first + high), own, np.ptp(times)
-                )
+            if high > low:
+                rows = slice(first + low, first + high)
+                own = np.zeros((high - low, self.units.columns)) if labels is None else labels[frames[low:high] - start]
+                aligned = Aligned(speaker, list(words), rows, leading(own), (end - start) * self.units.frame_shift)
+                (self._doubted if labels is None else self.utterances)[name] = aligned
 
-    def check(self) -> None:
-        """Name what was left out, once all is added."""
-        found = [f"{len(keys)} utterance(s) {why}: {first_few(keys, _NAMED)}" for why, keys in self._left_out.items()]
+    def finish(self) -> None:
+        """If no transcript fits, the model may be deaf to this speech. Its errors are then counted on them all."""
+        self._aligner.report()
         if not any(aligned.words for aligned in self.utterances.values()):
-            raise InputError("; ".join(["no transcript with any words can be used", *found]))
-        for line in found:
-            log.warning("left out, %s", line)
+            log.warning(
+                "no transcript gives seeds: either they are all wrong, or the model makes nothing of this speech"
+            )
+            self.utterances = self._doubted
 
     def sharpness(self) -> float:
         sample = self.posteriors[slice(0, min(self.posteriors.rows, _SHARPNESS_ROWS))]

@@ -1,0 +1,118 @@
+"""A pretrained CTC model: word errors with and without transcripts, in their domain and outside it, and times."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from gslpy.smoothing import token_poll
+
+from .bench import note, row, seconds
+from .ctc_data import JOBS, MODEL, speech, tuned
+
+PIPELINE = """
+import sys, transformers
+from pathlib import Path
+from gslpy.io.audio import Sound
+from gslpy.io.datadir import read_data_dir, write_table
+recognise = transformers.pipeline("automatic-speech-recognition", sys.argv[1], device="cpu")
+utterances = read_data_dir(Path(sys.argv[2]))
+write_table(sys.argv[3], {u.id: recognise(Sound(u.audio).read() / 32768)["text"] for u in utterances})
+"""
+
+
+def _timed(*words):
+    return seconds(shlex.join(map(str, words)), 1)
+
+
+def _unseen(bench, part):
+    """The TIMIT sample has no dev of its own."""
+    return [*(speech(bench, corpus, part) for corpus in ("an4", "speechocean", "librispeech")), speech(bench, "timit")]
+
+
+def adapting_time(bench, corpus, part):
+    """Seconds that `gslpy adapt` takes, and its model's file."""
+    model, record = Path(f"ctc/{corpus}-{part}.npz"), Path(f"ctc/{corpus}-{part}.seconds")
+    if not record.exists():
+        record.write_text(json.dumps(_timed("gslpy", "adapt", MODEL, speech(bench, corpus, part).folder, model)))
+    return json.loads(record.read_text()), model
+
+
+def commands(bench):
+    """Whole processes, from audio."""
+    Path("ctc").mkdir(exist_ok=True)
+    for corpus, part in JOBS:
+        train, test = speech(bench, corpus, part), speech(bench, corpus, "test")
+        Path(f"ctc/{corpus}-{part}.seconds").unlink(missing_ok=True)
+        adapting, model = adapting_time(bench, corpus, part)
+        plain = _timed("gslpy", "transcribe", MODEL, train.folder, "ctc/out")
+        yield row(f"adapt, {train.name}", adapting, "transcribe, of the same speech", plain)
+        taken = _timed("gslpy", "transcribe", model, test.folder, "ctc/out")
+        yield note(f"{test.name}, adapted to {part}", f"{test.errors('ctc/out/text'):.2f}% in {taken:.1f} s")
+
+
+def against_pipeline(bench):
+    for test in (speech(bench, "an4", "test"), speech(bench, "timit"), speech(bench, "speechocean", "test")):
+        ours = _timed("gslpy", "transcribe", "--strength", 0, MODEL, test.folder, "ctc/out")
+        theirs = _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
+        peer = "transformers' pipeline"
+        yield note(test.name, f"{test.errors('ctc/out/text'):.2f}%", peer, f"{test.errors('ctc/pipeline'):.2f}%")
+        yield row(f"{test.name}, at zero strength", ours, peer, theirs)
+
+
+def _wrong(text, share):
+    """That share of the utterances get each other's transcripts."""
+    keys = np.random.default_rng(0).permutation(list(text))[: round(share * len(text))].tolist()
+    return text | {key: text[other] for key, other in zip(keys, [*keys[1:], keys[0]])}
+
+
+def _across_domains(bench, part):
+    for test in _unseen(bench, part):
+        plain = "the model's own", f"{test.greedy_errors(test.posteriors):.2f}"
+        yield note(f"{test.name}, no transcripts", f"{test.smoothed_errors():.2f}", *plain)
+        for corpus, train in JOBS:
+            found = test.smoothed_errors(tuned(bench, corpus, train))
+            yield note(f"{test.name}, adapted to {corpus}/{train}", f"{found:.2f}", *plain)
+
+
+def on_dev(bench):
+    yield from _across_domains(bench, "dev")
+
+
+def on_test(bench):
+    yield from _across_domains(bench, "test")
+    for corpus, part in JOBS:
+        train, test, model = speech(bench, corpus, part), speech(bench, corpus, "test"), tuned(bench, corpus, part)
+        yield note(
+            f"{train.name}, held out: {model.flags()}",
+            "{after:.2f}".format(**model.dev),
+            "before",
+            "{before:.2f}".format(**model.dev),
+        )
+        yield note(f"{train.name}, its seeds alone", f"{test.smoothed_errors(model, vote_weight=0):.2f}")
+        before, after = test.greedy_errors(test.posteriors), test.smoothed_errors(model)
+        found = test.smoothed_errors(train.tuned(_wrong(train.text, 0.1)))
+        yield note(
+            f"{train.name}, a tenth wrong",
+            f"{found:.2f}",
+            "share of the gain",
+            f"{(before - found) / (before - after):.2f}",
+        )
+
+
+def fit(bench):
+    """Dev's word errors with each constant halved and doubled: adapted, and without transcripts."""
+    usual = token_poll.FIT
+    jobs = [(speech(bench, corpus, "dev"), tuned(bench, corpus, part)) for corpus, part in JOBS[::2]]
+
+    def errors():
+        return " / ".join(f"{dev.smoothed_errors(given):.2f}" for dev, model in jobs for given in (model, None))
+
+    yield note("as they are", errors(), "AN4 adapted / not / speechocean adapted / not")
+    for name, value in usual._asdict().items():
+        for factor in (0.5, 2) if name not in ("flattening", "narrow_seed_vote") else ():  # which these do not show
+            token_poll.FIT = usual._replace(**{name: type(value)(factor * value)})
+            yield note(f"{name} {getattr(token_poll.FIT, name):g}", errors())
+    token_poll.FIT = usual
