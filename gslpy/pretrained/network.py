@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils import parametrize
 
 from gslpy.acoustic.hub import import_transformers, load, load_weights, require_weights
 from gslpy.arrays import Array
@@ -16,6 +15,7 @@ from gslpy.compute.threads import parallel_map, thread_count
 from gslpy.errors import InputError
 from gslpy.io.tokens import UNUSED
 from gslpy.io.units import Units
+from gslpy.pretrained.speed import has_bfloat16, speed_up
 
 _DEPTHS = 7 / 12, 9 / 12, 11 / 12, 1  # the layers whose states are compared. Lower ones tell sounds, not letters.
 _PROBE = 0.64  # seconds: a whole number of frames at any usual rate
@@ -23,27 +23,11 @@ _SHORTEST = 0.2  # seconds, to which shorter sound is padded
 _MOST_AT_ONCE = 8  # windows, each of which takes a few hundred megabytes
 
 
-def _has_bfloat16() -> bool:
-    from llvmlite import binding
-
-    features = binding.get_host_cpu_features()
-    return bool(features.get("avx512bf16") or features.get("amx-bf16"))
-
-
 def _digest(model: Any) -> str:
     """Of the values alone, since the names of some weights change between versions of transformers."""
     weights = (values for name, values in model.named_parameters() if "masked_spec_embed" not in name)
     digests = parallel_map(lambda values: hashlib.sha256(values.detach().contiguous().numpy()).digest(), weights)
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
-
-
-def _freeze(model: Any, bfloat16: bool) -> None:
-    """Work that would be repeated for every utterance is done once: normalising weights, and rounding them."""
-    for module in list(model.modules()):
-        for name in list(module.parametrizations) if parametrize.is_parametrized(module) else ():
-            parametrize.remove_parametrizations(module, name)
-        if bfloat16 and isinstance(module, torch.nn.Linear | torch.nn.Conv1d):
-            module.bfloat16()
 
 
 class Network:
@@ -61,9 +45,9 @@ class Network:
         self.rate: int = self._extractor.sampling_rate
         self._device = torch.device(device)
         on_cpu = self._device.type == "cpu"
-        self.bfloat16 = precision == "bfloat16" or (precision is None and on_cpu and _has_bfloat16())
-        _freeze(model, self.bfloat16)
+        self.bfloat16 = precision == "bfloat16" or (precision is None and on_cpu and has_bfloat16())
         self._model = model.to(self._device)
+        speed_up(self._model, self.bfloat16)
         self.at_once = min(2 * thread_count(), _MOST_AT_ONCE) if on_cpu else 1
         self._threads = thread_count()
 
@@ -96,9 +80,9 @@ class Network:
         inputs = self._extractor(padded, sampling_rate=self.rate, return_tensors="pt").to(self._device)
         if "attention_mask" in inputs and inputs["attention_mask"].all():
             del inputs["attention_mask"]  # it would only cost time
-        with torch.inference_mode(), torch.autocast(self._device.type, torch.bfloat16, self.bfloat16):
+        with torch.inference_mode():
             found = self._model(**inputs, output_hidden_states=states)
-        posteriors = found.logits[0].float().softmax(dim=1).cpu().numpy()
+        posteriors = found.logits[0].softmax(dim=1).cpu().numpy()
         if not np.isfinite(posteriors).all():
             raise InputError("the model's output holds NaN or infinity")
         frames = len(posteriors) if len(padded) == len(samples) else min(len(posteriors), len(samples) // self.hop)
@@ -108,5 +92,5 @@ class Network:
         taken = []
         for layer in (found.hidden_states[number][0] for number in layers):
             rows = torch.arange(frames) * len(layer) // len(posteriors)  # some models change their frame rate inside
-            taken.append(layer[rows].float().clamp_(-6e4, 6e4).half())
+            taken.append(layer[rows].clamp_(-6e4, 6e4).half())
         return posteriors[:frames], torch.cat(taken, dim=1).cpu().numpy()

@@ -42,6 +42,7 @@ FIT = TokenFit()
 _GAP = 60  # spikes of one utterance that are this close do not hear each other
 _SPIKES_A_NEIGHBOR, _FEWEST_NEIGHBORS = 120, 8
 _ENOUGH = 3000, 9000  # spikes, for a poll of prose
+_FAMILIAR = 0.8
 _INFORMED = 0.3, 0.5  # agreement with the first pass: 0.7 or more on upper layers, under 0.2 on MFCCs
 
 
@@ -147,9 +148,14 @@ class TokenSmoother:
         spikes = once(Spikes.of, self._whole.parts, seeds.sharpness if seeds else options.sharpness)
         if not len(spikes.frames):
             return None
-        given = spikes, once(_points, spikes, seeds), once(heard_words, spikes)
-        kept = once(SeedPoll.of, *given, seeds, self._device) if seeded else None
-        return spikes, kept, once(OwnPoll.of, *given, options.neighbors, self._device) if polled else None
+        texts = once(heard_words, spikes)
+        kept = once(SeedPoll.of, spikes, once(_points, spikes, seeds), texts, seeds, self._device) if seeded else None
+        if not polled:
+            return spikes, kept, None
+        # The seeds' axes save fitting others, but they suit only speech that is like the seeds.
+        suit = seeds and (seeds.embedding is None or (kept and kept.familiarity.mean() > _FAMILIAR))
+        points = once(_points, spikes, seeds) if suit else once(_points, spikes, None, name="own")
+        return spikes, kept, once(OwnPoll.of, spikes, points, texts, options.neighbors, self._device)
 
     def resolve(self, options: AcousticOptions) -> AcousticOptions:
         """With the weights as they are on average, for the log."""
