@@ -13,7 +13,7 @@ from gslpy.smoothing.calibrate import contrast
 from gslpy.smoothing.spans import Span
 
 _SURE_BLANK = 0.99
-_CONTRAST = 6.0  # nats, to which a flatter first pass is sharpened. wav2vec2 has 7 to 12.
+_CONTRAST = 6.0, 14.0  # nats, within which a first pass is brought. wav2vec2 has 7 to 12.
 _DIMENSIONS = 256
 _WHITENING = 0.5
 _STRETCH = 120  # spikes: about six seconds
@@ -34,7 +34,8 @@ def telling_rows(posteriors: Array, blank: int) -> Array:
 def sharpness_of(posteriors: Array, blank: int) -> float:
     """The power at which a vote weighs as much against these posteriors as against any others."""
     tokens = posteriors[posteriors.argmax(axis=1) != blank]
-    return float(np.clip(_CONTRAST / max(contrast(tokens), 1e-6), 1, 64)) if len(tokens) else 1.0
+    found = max(contrast(tokens), 0.1) if len(tokens) else _CONTRAST[0]
+    return float(np.clip(found, *_CONTRAST) / found)
 
 
 def fit_embedding(features: Array) -> Embedding:

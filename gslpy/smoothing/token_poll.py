@@ -21,7 +21,10 @@ from gslpy.smoothing.token_seeds import TokenSeeds
 
 
 class TokenFit(NamedTuple):
-    """Set on AN4's and speechocean762's training and dev speakers. `benchmarks/run.py ctc-fit` varies each."""
+    """Set on AN4's and speechocean762's training and dev speakers, with wav2vec2; `rare` with Parakeet too.
+
+    `benchmarks/run.py ctc-fit` varies each.
+    """
 
     seeds: int = 32
     seed_temperature: float = 0.06
@@ -34,6 +37,7 @@ class TokenFit(NamedTuple):
     usual_vote: float = 0.5
     narrow_vote: float = 2.5  # where a few words are said again and again
     narrow_seed_vote: float = 6.5  # the same for seeds, unless cross-validation clearly shows better
+    rare: float = 2.0  # times that the voters must have heard a token, to have half a say against it
     flattening: float = 0.2  # for each unit of weight, so that a decoder's weights still suit the result
 
 
@@ -42,6 +46,7 @@ FIT = TokenFit()
 _GAP = 60  # spikes of one utterance that are this close do not hear each other
 _SPIKES_A_NEIGHBOR, _FEWEST_NEIGHBORS = 120, 8
 _ENOUGH = 3000, 9000  # spikes, for a poll of prose
+_SPIKES_A_WORD = 7  # as letters have. Word pieces have fewer, and count as much.
 _FAMILIAR = 0.8
 _INFORMED = 0.3, 0.5  # agreement with the first pass: 0.7 or more on upper layers, under 0.2 on MFCCs
 
@@ -53,6 +58,11 @@ def _weighted(weights: Array, odds: sparse.csr_array) -> Array:
 def _log_odds(heard: sparse.csr_array, least: float) -> sparse.csr_array:
     """ln(heard + least), less the constant ln(least), which keeps it sparse."""
     return (heard / np.float32(least)).log1p()
+
+
+def _say(posteriors: Array, heard: Array) -> Array:
+    """From 0 to 1 for each spike. Voters who never heard its token, such as a rare word's piece, can only be wrong."""
+    return np.asarray(np.einsum("ij,ij->i", posteriors, np.broadcast_to(heard / (heard + FIT.rare), posteriors.shape)))
 
 
 def hear_seeds(
@@ -70,6 +80,7 @@ def hear_seeds(
 class SeedPoll(NamedTuple):
     odds: sparse.csr_array  # (spikes, columns)
     familiarity: Array  # (spikes,)
+    say: Array
 
     @classmethod
     def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], seeds: TokenSeeds, device: str) -> "SeedPoll":
@@ -80,7 +91,11 @@ class SeedPoll(NamedTuple):
         by_spike = Likeness(*(values[stretches_of(spikes.utterances)] for values in likeness))
         said, heard = (_log_odds(graph @ votes, FIT.least_seed_vote) for votes in (seeds.labels, seeds.first))
         odds = said - np.float32(FIT.first_pass_share) * heard
-        return cls(odds, by_spike.familiarity(seeds.closeness, seeds.drift, same_words))
+        return cls(
+            odds,
+            by_spike.familiarity(seeds.closeness, seeds.drift, same_words),
+            _say(spikes.posteriors, seeds.first.sum(axis=0)),
+        )
 
 
 class OwnPoll(NamedTuple):
@@ -94,8 +109,10 @@ class OwnPoll(NamedTuple):
         found = CosineIndex(points, device).search_own(k, np.arange(count) + _GAP * spikes.utterances, _GAP)
         graph = soft_affinity(*found, count, FIT.temperature)
         narrow = narrowness(texts, spikes.speakers, commonest_words(texts))[spikes.speakers[spikes.utterances]]
-        weights = np.maximum(FIT.usual_vote * np.interp(count, _ENOUGH, [0, 1]), FIT.narrow_vote * narrow)
+        heard = max(count, _SPIKES_A_WORD * sum(map(len, texts)))
+        weights = np.maximum(FIT.usual_vote * np.interp(heard, _ENOUGH, [0, 1]), FIT.narrow_vote * narrow)
         first = leading(spikes.posteriors)
+        weights *= _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0))
         return cls(graph, weights * np.interp(agreement(first, graph, first), _INFORMED, [0, 1]))
 
 
@@ -117,7 +134,7 @@ def _product(
     scores = safe_log(spikes.posteriors)
     total = np.zeros(len(scores))
     if kept:
-        total += seed_weight * kept.familiarity
+        total += seed_weight * kept.familiarity * kept.say
         scores += _weighted(total, kept.odds)
     if own and (weights := own.weights if weight is None else np.full(len(scores), weight)).any():
         total += weights

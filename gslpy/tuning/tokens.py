@@ -30,7 +30,7 @@ from gslpy.tuning.transcribed import Transcribed
 from gslpy.tuning.trials import Trials, counts_of, report
 
 _JUDGED_SPEAKERS, _JUDGED_SEEDS = 12, 800  # of each, to learn how like the others a speaker's seeds are
-_ENOUGH_SEEDS = 1000, 2300  # one to three minutes of speech, to cover a small vocabulary
+_ENOUGH_WORDS = 150, 350  # one to three minutes of speech, to cover a small vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -78,11 +78,11 @@ def _seeds(speech: Transcribed, points: Mapping[str, Array], sharpness: float, d
     return _usual(seeds, utterances, speakers[utterances], device)
 
 
-def _expected_weight(speech: Transcribed, seeds: TokenSeeds) -> float:
+def _expected_weight(speech: Transcribed) -> float:
     """A few minutes may hold too few errors to show anything, but in a small vocabulary seeds are known to help."""
     said = [aligned.words for aligned in speech.utterances.values()]
     narrow = narrowness(said, np.zeros(len(said), int), commonest_words(said))[0] * speech.units.tokens.spells_words
-    return round(float(FIT.narrow_seed_vote * narrow * np.interp(len(seeds.points), _ENOUGH_SEEDS, [0, 1])), 1)
+    return round(float(FIT.narrow_seed_vote * narrow * np.interp(sum(map(len, said)), _ENOUGH_WORDS, [0, 1])), 1)
 
 
 def _trials(speech: Transcribed, points: Mapping[str, Array], device: str) -> Trials:
@@ -114,7 +114,7 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
     if seeds is None and fixed.get("seed_vote_weight"):
         raise InputError("--seed-vote-weight would do nothing here: the transcripts give no seeds")
     trials = _trials(speech, points, device)
-    grid = [SmoothingOptions("none"), *token_grid(fixed, seeds and _expected_weight(speech, seeds))]
+    grid = [SmoothingOptions("none"), *token_grid(fixed, seeds and _expected_weight(speech))]
     errors = trials.errors(grid, seeds)
     rows = slice(1 if fixed else 0, None)  # settings that were asked for are not replaced by doing nothing
     chosen = grid[rows][choose(errors[:, rows], trials.folds)[0]]
