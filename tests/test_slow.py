@@ -16,9 +16,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import unavailable
-from helpers import ROOT, assert_tables_close, code_blocks, figures, load, shell, small_word_corpus
+from helpers import ROOT, assert_tables_close, code_blocks, figures, load, make_network, shell, small_word_corpus
 
 import gslpy
+from gslpy.io.audio import Sound, write_samples
+from gslpy.io.datadir import write_table
 
 pytestmark = pytest.mark.slow
 
@@ -201,3 +203,33 @@ def test_slurm_gives_the_same_archives_and_a_killed_job_is_redone_alone(slurm, c
     shell(f"'{ROOT}/steps/smooth.sh' --nj 2 --cmd slurm --input-type logits out out cluster")
     shell(f"'{ROOT}/steps/smooth.sh' --input-type logits out out here")
     assert_tables_close(load("cluster/feats.scp"), load("here/feats.scp"), atol=0)
+
+
+def test_the_page_on_pretrained_models_runs_as_written_and_is_safe_elsewhere(data):
+    printed = shell(f"set -e\n{code_blocks('pretrained.md', 'sh')[0]}", AN4=str(data / "an4")).stdout
+    assert float(re.search(r"word_error_rate (\S+)", printed)[1]) <= 8 and "% before" in printed
+    # Two minutes of other speech in one recording, which is heard in windows.
+    sentences = sorted((data / "timit-sample").glob("*/s[ix]*.wrd"))[::3]
+    write_samples(
+        "talk.wav", np.concatenate([Sound(str(path.with_suffix(".wav"))).read() for path in sentences]), 16_000
+    )
+    said = {"talk": " ".join(line.split()[2] for path in sentences for line in path.read_text().splitlines())}
+    plain, adapted = (
+        gslpy.score_words(gslpy.transcribe("an4.npz", "talk.wav", strength=strength), said)["word_error_rate"]
+        for strength in (0, 1)
+    )
+    assert adapted <= plain + 0.3 and plain < 17
+
+
+def test_words_of_a_pretrained_model_on_a_corpus_without_a_lexicon(corpus):
+    shutil.copytree(corpus, "corpus")
+    network = make_network("network")
+    for part in ("train", "dev", "test"):
+        write_table(f"corpus/{part}/text", gslpy.transcribe(network, f"corpus/{part}", strength=0))
+    options = "--task words --recipe kaldi-data --corpus corpus --pretrained network --fractions '30 100' --systems all --nj 1"
+    results = recipe(options)
+    assert list(figures(results)) == ["ctc", "ctc+auto", "ctc+adapted", "ctc+seeds", "best"]
+    assert figures(results)["ctc"] < 1 and "minutes transcribed</h2>" in Path("exp/report.html").read_text()
+    few, more = (row["minutes"] for row in results["adapted"])
+    assert few == pytest.approx(0.3 * more, rel=0.3)
+    assert "job(s)" not in shell(f"'{ROOT}/run.sh' --exp exp {options} --stage 5").stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import LETTERS, PIECES, ROOT, assert_tables_close, load, make_ctc, read_ctm, shell
+from helpers import LETTERS, PIECES, ROOT, assert_tables_close, code_blocks, load, make_ctc, read_ctm, shell
 from scipy.special import softmax
 
 import gslpy
@@ -130,6 +130,30 @@ def test_without_labels_other_speakers_outvote_a_slip(power, named):
         found < (2 if power == 1 else 8)
         and min(errors(made, strength=0), errors(made, span="speaker"), errors(made, graph_weight=0)) > 10
     )
+
+
+def test_voters_have_no_say_against_a_token_that_they_have_never_heard():
+    names = [*PIECES, "▁zebra"]
+    made = make_ctc(PIECES, habit=0)
+    made.posteriors.update({key: np.pad(rows, ((0, 0), (0, 1))) for key, rows in made.posteriors.items()})
+    made.names = names
+    model = tune(made)
+    rare = made.posteriors["d0s00-u0"][0]
+    rare *= 0.02
+    rare[-1] = 0.98
+    assert gslpy.decode_phones(*made.given, model=model)["d0s00-u0"].startswith("zebra")
+
+
+def test_a_few_kinds_of_event_are_polled_only_if_they_are_said_to_be_tokens():
+    made = make_ctc(["<blk>", "|", *"abcdef"], utterances=48, slips=0.2)
+    assert_tables_close(smooth_posteriors(*made.given), made.posteriors)
+    assert abs(smooth_posteriors(*made.given, units="ctc")["d0s00-u0"] - made.posteriors["d0s00-u0"]).max() > 0.01
+
+
+def test_unlike_speech_gets_what_it_would_without_the_model():
+    other = make_ctc(domain=1, slips=0.2)
+    found = smooth_posteriors(*other.given, model=tune(make_ctc(), sharpness=0.6))
+    assert_tables_close(found, smooth_posteriors(*other.given, tokens=LETTERS, sharpness=0.6), atol=0)
 
 
 def test_features_that_say_nothing_change_nothing():
@@ -256,3 +280,22 @@ def test_many_axes_of_wide_features_are_nearly_the_principal_ones():
     frames = (np.random.default_rng(0).standard_normal((3000, 1200)) / np.arange(1, 1201) ** 0.5).astype("f")
     axes = np.linalg.qr(Projection.fit(frames, np.zeros(1, int), 256).axes)[0]
     assert np.square(frames @ axes).sum() > 0.99 * np.square(frames[:, :256]).sum()
+
+
+def test_the_manuals_examples_run_as_written():
+    train, test = make_ctc(), make_ctc(seed=1)
+    Path("tokens.txt").write_text("\n".join(LETTERS))
+    names = {"logprobs": test.posteriors, "states": test.features, "utt2spk": test.utt2spk}
+    names |= {
+        f"train_{name}": table
+        for name, table in zip(("logprobs", "states", "utt2spk", "texts"), (*train.given, train.text))
+    }
+    exec(code_blocks("pretrained.md", "python")[0], names)
+    assert names["texts"] == test.text
+    for name, made in (("train", train), ("test", test)):
+        write_archive(f"{name}.ark", made.posteriors)
+        write_archive(f"{name}/states.scp", made.features)
+        write_table(f"{name}/utt2spk", made.utt2spk)
+        write_table(f"{name}/text", made.text)
+    shell(f"set -e\n{code_blocks('pretrained.md', 'console')[0]}")
+    assert gslpy.decode_phones("smoothed.ark", tokens=LETTERS) == test.text != read_table("text")

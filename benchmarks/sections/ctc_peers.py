@@ -3,6 +3,7 @@
 import copy
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -169,10 +170,19 @@ def top_layers(bench):
         list(tuning.run(1e-5, 16))
         steps = round(9 * adapting_time(bench, corpus, part)[0] * 16 / (time.perf_counter() - started))
         jobs.append((train, dev, test, model, tuning, steps))
-    for train, dev, test, model, tuning, steps in jobs:
-        (rate, _), _ = tuning.best(dev, product((3e-5, 1e-4, 3e-4), (60,)))
+
+    def finish(job):
+        """The steps that the time allows on all cores are known, so the jobs can now share those."""
+        import torch
+
+        torch.set_num_threads(1)
+        train, dev, test, model, tuning, steps = job
+        (rate, _), _ = tuning.best(dev, product((3e-5, 1e-4, 3e-4), (50,)))
         _, top = tuning.best(dev, [(rate, steps, 4)])
-        yield _row(train, test, model, f"the top three layers, {steps} steps at {rate:g}", tuning.errors(top, test))
+        return _row(train, test, model, f"the top three layers, {steps} steps at {rate:g}", tuning.errors(top, test))
+
+    with ThreadPoolExecutor(2) as pool:
+        yield from reversed(list(pool.map(finish, reversed(jobs))))
 
 
 def _write_arpa(path, sentences, order, discount=0.75):

@@ -52,7 +52,8 @@ class Network:
         self._threads = thread_count()
 
         samples = round(_PROBE * self.rate)
-        short, long = (self(np.zeros(count * samples, np.float32), False)[0] for count in (1, 2))
+        with self.sharing_threads(1):
+            short, long = (self(np.zeros(count * samples, np.float32), False)[0] for count in (1, 2))
         self.hop = round(samples / (len(long) - len(short)))  # samples from one frame to the next
         columns = long.shape[1]
         by_column = {number: token for token, number in tokenizer.get_vocab().items()}

@@ -55,6 +55,9 @@ def decode_tokens(
     units = inputs.units
     if form in ("text", *TIMED_FORMS) and not units.names:
         raise InputError(f"--output-type {form} needs --tokens, to turn the columns into words")
+    target = parse_specifier(out or "", writing=True)
+    if form == "text" and target.scp:
+        raise InputError(f"{out}: words are written as a `text` file; for an archive, give --output-type phones or ali")
     keys = inputs.keys(model.options)
     smoothed = smooth_table(inputs, model, "probs", device)
     paths = ((key, rows.argmax(axis=1) if rows.size else np.zeros(0, int)) for key, rows in smoothed)
@@ -67,7 +70,7 @@ def decode_tokens(
     if out is None:
         return texts if form == "text" else words
     if form == "text":
-        write_table(parse_specifier(out, writing=True).ark or out, texts)
+        write_table(target.ark or out, texts)
     elif form == "ctm":
         write_ctm(out, words.items())
     else:

@@ -17,7 +17,8 @@ from gslpy.smoothing.spikes import Spikes
 _VOCABULARY, _FEWEST_TIMES = 50, 3
 _NARROW = 0.5, 0.68  # the share of a text that so many words make up: 0.3 to 0.45 in prose, 0.8 in spelt names
 _BORROWED = 100  # characters at the whole span's share, added to each speaker's
-_ALPHABET, _SEPARATOR_SHARE = 128, 0.14  # no letter is that common, but a space is
+SMALLEST_ALPHABET, _LARGEST_ALPHABET = 20, 128  # fewer columns beside a blank may be kinds of event
+_SEPARATOR_SHARE = 0.14, 0.45  # of the tokens. No letter is that common.
 _CLOSE = 0.72, 0.84  # of the seeds' own closeness
 _LEAST_DRIFT, _DRIFTED = 0.0065, (2.0, 3.5)  # times the seeds' own drift
 
@@ -27,7 +28,8 @@ def _guessed_tokens(spikes: Spikes, paths: Sequence[Array]) -> Tokens | None:
     blank, columns = spikes.units.blank or 0, spikes.units.columns
     counts = np.bincount(runs(np.concatenate(paths))[0], minlength=columns)
     counts[blank] = 0
-    if columns > _ALPHABET or counts.max() < _SEPARATOR_SHARE * counts.sum():
+    least, most = np.multiply(_SEPARATOR_SHARE, counts.sum())
+    if not (SMALLEST_ALPHABET <= columns <= _LARGEST_ALPHABET and least < counts.max() < most):
         return None
     return Tokens(["|" if column == counts.argmax() else chr(0x4E00 + column) for column in range(columns)], blank)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from gslpy.arrays import Array, leading, one_hot, safe_log, softmax
 from gslpy.graph.affinity import soft_affinity
 from gslpy.graph.cosine_search import CosineIndex
-from gslpy.smoothing.likeness import Likeness, commonest_words, heard_words, narrowness
+from gslpy.smoothing.likeness import SMALLEST_ALPHABET, Likeness, commonest_words, heard_words, narrowness
 from gslpy.smoothing.options import AcousticOptions
 from gslpy.smoothing.poll import agreement, with_decoder
 from gslpy.smoothing.spans import Span, Whole
@@ -47,7 +47,7 @@ _GAP = 60  # spikes of one utterance that are this close do not hear each other
 _SPIKES_A_NEIGHBOR, _FEWEST_NEIGHBORS = 120, 8
 _ENOUGH = 3000, 9000  # spikes, for a poll of prose
 _SPIKES_A_WORD = 7  # as letters have. Word pieces have fewer, and count as much.
-_FAMILIAR = 0.8
+_FAMILIAR = 0.8  # the mean familiarity of speech that is like the seeds
 _INFORMED = 0.3, 0.5  # agreement with the first pass: 0.7 or more on upper layers, under 0.2 on MFCCs
 
 
@@ -91,16 +91,14 @@ class SeedPoll(NamedTuple):
         by_spike = Likeness(*(values[stretches_of(spikes.utterances)] for values in likeness))
         said, heard = (_log_odds(graph @ votes, FIT.least_seed_vote) for votes in (seeds.labels, seeds.first))
         odds = said - np.float32(FIT.first_pass_share) * heard
-        return cls(
-            odds,
-            by_spike.familiarity(seeds.closeness, seeds.drift, same_words),
-            _say(spikes.posteriors, seeds.first.sum(axis=0)),
-        )
+        familiarity = by_spike.familiarity(seeds.closeness, seeds.drift, same_words)
+        return cls(odds, familiarity, _say(spikes.posteriors, seeds.first.sum(axis=0)))
 
 
 class OwnPoll(NamedTuple):
     graph: sparse.csr_array  # (spikes, spikes)
     weights: Array  # (spikes,) where none is given
+    say: Array
 
     @classmethod
     def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], k: int | None, device: str) -> "OwnPoll":
@@ -112,8 +110,8 @@ class OwnPoll(NamedTuple):
         heard = max(count, _SPIKES_A_WORD * sum(map(len, texts)))
         weights = np.maximum(FIT.usual_vote * np.interp(heard, _ENOUGH, [0, 1]), FIT.narrow_vote * narrow)
         first = leading(spikes.posteriors)
-        weights *= _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0))
-        return cls(graph, weights * np.interp(agreement(first, graph, first), _INFORMED, [0, 1]))
+        weights *= np.interp(agreement(first, graph, first), _INFORMED, [0, 1])
+        return cls(graph, weights, _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0)))
 
 
 def _points(spikes: Spikes, seeds: TokenSeeds | None) -> Array:
@@ -136,7 +134,7 @@ def _product(
     if kept:
         total += seed_weight * kept.familiarity * kept.say
         scores += _weighted(total, kept.odds)
-    if own and (weights := own.weights if weight is None else np.full(len(scores), weight)).any():
+    if own and (weights := own.say * (own.weights if weight is None else weight)).any():
         total += weights
         seeded = scores
         for _ in range(FIT.rounds):  # the neighbours have been polled too, and may have changed their votes
@@ -159,10 +157,12 @@ class TokenSmoother:
         once = self._whole.once
         seeds = self._seeds
         seeded = bool(seeds and options.seed_vote_weight)
-        polled = options.graph_weight != 0 if options.vote_weight is None else options.vote_weight > 0
+        units = self._span.units
+        by_default = options.graph_weight != 0 and (units.stated or units.columns >= SMALLEST_ALPHABET)
+        polled = by_default if options.vote_weight is None else options.vote_weight > 0
         if self._span.features is None or not (seeded or polled):
             return None
-        spikes = once(Spikes.of, self._whole.parts, seeds.sharpness if seeds else options.sharpness)
+        spikes = once(Spikes.of, self._whole.parts, options.sharpness or (seeds and seeds.sharpness))
         if not len(spikes.frames):
             return None
         texts = once(heard_words, spikes)

@@ -129,7 +129,7 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
         seeds=seeds.for_use(embedding) if seeds and seeded else None,
         seconds=round(float(sum(aligned.seconds for aligned in speech.utterances.values())), 2),
     )
-    if seeds:
+    if seeds and fixed.get("seed_vote_weight") != 0:
         verdict = "keeping %d spikes as seeds" if seeded else "keeping no seeds, since %d spikes do not clearly help"
         log.info(verdict, len(seeds.points))
     report(model, trials, chosen == method_options(fixed))

@@ -53,8 +53,9 @@ class Transcribed:
             low, high = np.searchsorted(frames, [start, end]).tolist()
             if high > low:
                 rows = slice(first + low, first + high)
-                own = np.zeros((high - low, self.units.columns)) if labels is None else labels[frames[low:high] - start]
-                aligned = Aligned(speaker, list(words), rows, leading(own), (end - start) * self.units.frame_shift)
+                unlabelled = sparse.csr_array((high - low, self.units.columns), dtype=np.float32)
+                own = unlabelled if labels is None else leading(labels[frames[low:high] - start])
+                aligned = Aligned(speaker, list(words), rows, own, (end - start) * self.units.frame_shift)
                 (self._doubted if labels is None else self.utterances)[name] = aligned
 
     def finish(self) -> None:
