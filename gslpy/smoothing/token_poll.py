@@ -111,7 +111,8 @@ class OwnPoll(NamedTuple):
         weights = np.maximum(FIT.usual_vote * np.interp(heard, _ENOUGH, [0, 1]), FIT.narrow_vote * narrow)
         first = leading(spikes.posteriors)
         weights *= np.interp(agreement(first, graph, first), _INFORMED, [0, 1])
-        return cls(graph, weights, _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0)))
+        say = _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0))
+        return cls(graph, weights, say * (np.diff(graph.indptr) > 0))
 
 
 def _points(spikes: Spikes, seeds: TokenSeeds | None) -> Array:
