@@ -136,7 +136,8 @@ def make_ctc(names=LETTERS, speakers=5, utterances=12, words=12, seed=0, domain=
     first = [n for n, name in enumerate(names) if name.startswith("▁") and len(name) > 1] or inner
     ending = [names.index("|")] if "|" in names else []
     spelt = [[lexicon.choice(first), *lexicon.choice(inner, 3), *ending] for _ in range(words)]
-    heard = [[own[0], lexicon.choice(inner), *own[2:]] if lexicon.random() < habit else own for own in spelt]
+    heard = [[own[0], lexicon.choice(inner), *own[2:]] for own in spelt]
+    heard = [wrong if lexicon.random() < habit else own for own, wrong in zip(spelt, heard)]
     centres = lexicon.standard_normal((words, 5, 24))
     made = SimpleNamespace(posteriors={}, features={}, text={}, utt2spk={}, names=names)
     for speaker, number in np.ndindex(speakers, utterances):

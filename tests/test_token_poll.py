@@ -145,7 +145,9 @@ def test_voters_have_no_say_against_a_token_that_they_have_never_heard():
 
 
 def test_a_few_kinds_of_event_are_polled_only_if_they_are_said_to_be_tokens():
-    made = make_ctc(["<blk>", "|", *"abcdef"], utterances=48, slips=0.2)
+    made = make_ctc(["<blk>", "|", *"abcdef"], utterances=48)
+    for rows in made.posteriors.values():
+        rows[rows[:, 0] < 0.5] = 0.85 * rows[rows[:, 0] < 0.5] + 0.15 * np.eye(8)[0]
     assert_tables_close(smooth_posteriors(*made.given), made.posteriors)
     assert abs(smooth_posteriors(*made.given, units="ctc")["d0s00-u0"] - made.posteriors["d0s00-u0"]).max() > 0.01
 
@@ -162,10 +164,17 @@ def test_features_that_say_nothing_change_nothing():
     assert_tables_close(smooth_posteriors(made.posteriors, junk, tokens=LETTERS), made.posteriors)
 
 
-def test_prose_gets_a_light_poll_and_a_little_of_it_none(caplog):
-    for utterances, weight in ((4, "0"), (48, "0.5")):
-        smooth_posteriors(*make_ctc(words=300, utterances=utterances).given, tokens=LETTERS, neighbors=4)
-        assert f"--vote-weight {weight}," in caplog.text.splitlines()[-1]
+@pytest.mark.parametrize(("utterances", "slips", "weight"), [(48, 1, "0.5"), (4, 1, "0"), (48, 0, "0")])
+def test_prose_gets_a_light_poll_if_there_is_enough_of_it_and_the_model_is_in_doubt(caplog, utterances, slips, weight):
+    made = make_ctc(words=300, utterances=utterances, slips=slips)
+    for rows in made.posteriors.values() if slips else ():
+        rows[rows[:, 0] < 0.5] = 0.9 * rows[rows[:, 0] < 0.5] + 0.1 * np.eye(len(LETTERS))[0]
+    smooth_posteriors(*made.given, tokens=LETTERS, neighbors=4)
+    assert f"--vote-weight {weight}," in caplog.text.splitlines()[-1]
+
+
+def test_votes_fade_for_prose_that_the_model_finds_far_easier_than_the_seeds():
+    assert changed(make_ctc(words=150, seed=1, habit=0), prose_model()) == 0
 
 
 def test_sure_blanks_stay_and_the_rest_keep_their_contrast():

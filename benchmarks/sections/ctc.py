@@ -62,9 +62,9 @@ def against_pipeline(bench):
         yield row(f"{test.name}, at zero strength", ours, peer, theirs)
 
 
-def _wrong(text, share):
+def _wrong(text, share, seed):
     """That share of the utterances get each other's transcripts."""
-    keys = np.random.default_rng(0).permutation(list(text))[: round(share * len(text))].tolist()
+    keys = np.random.default_rng(seed).permutation(list(text))[: round(share * len(text))].tolist()
     return text | {key: text[other] for key, other in zip(keys, [*keys[1:], keys[0]])}
 
 
@@ -93,13 +93,9 @@ def on_test(bench):
         )
         yield note(f"{train.name}, its seeds alone", f"{test.smoothed_errors(model, vote_weight=0):.2f}")
         before, after = test.greedy_errors(test.posteriors), test.smoothed_errors(model)
-        found = test.smoothed_errors(train.tuned(_wrong(train.text, 0.1)))
-        yield note(
-            f"{train.name}, a tenth wrong",
-            f"{found:.2f}",
-            "share of the gain",
-            f"{(before - found) / (before - after):.2f}",
-        )
+        found = [test.smoothed_errors(train.tuned(_wrong(train.text, 0.1, seed))) for seed in range(3)]
+        shares = " ".join(f"{(before - errors) / (before - after):.2f}" for errors in found)
+        yield note(f"{train.name}, a tenth wrong, three draws", f"{np.mean(found):.2f}", "share of the gain", shares)
 
 
 def fit(bench):

@@ -28,7 +28,7 @@ def _rounded(module: nn.Module) -> Callable[[Tensor], Tensor]:
 def _through_onednn(module: nn.Linear) -> Callable[[Tensor], Tensor]:
     """PyTorch's own choice for float32 is MKL, which runs at half the speed on AMD's processors."""
     weights = [None if values is None else values.detach().to_mkldnn() for values in (module.weight, module.bias)]
-    return lambda values: nn.functional.linear(values.contiguous().to_mkldnn(), *weights).to_dense()  # type: ignore[arg-type]
+    return lambda values: nn.functional.linear(values.contiguous().to_mkldnn(), *weights).to_dense()
 
 
 def speed_up(model: Any, bfloat16: bool) -> None:

@@ -16,10 +16,11 @@ from gslpy.smoothing.spikes import Spikes
 
 _VOCABULARY, _FEWEST_TIMES = 50, 3
 _NARROW = 0.5, 0.68  # the share of a text that so many words make up: 0.3 to 0.45 in prose, 0.8 in spelt names
-_BORROWED = 100  # characters at the whole span's share, added to each speaker's
+_BORROWED = 100  # characters or spikes, at the whole span's ratio, added to each speaker's
 SMALLEST_ALPHABET, _LARGEST_ALPHABET = 20, 128  # fewer columns beside a blank may be kinds of event
 _SEPARATOR_SHARE = 0.14, 0.45  # of the tokens. No letter is that common.
 _CLOSE = 0.72, 0.84  # of the seeds' own closeness
+_AS_HARD = 0.55, 0.75  # of the seeds' own doubt. Speech that a model finds far easier has little to mend.
 _LEAST_DRIFT, _DRIFTED = 0.0065, (2.0, 3.5)  # times the seeds' own drift
 
 
@@ -47,13 +48,24 @@ def commonest_words(texts: Iterable[Sequence[str]]) -> list[str]:
     return sorted(frequent, key=lambda word: (-counts[word] * (len(word) + 1), word))[:_VOCABULARY]
 
 
+def _by_speaker(speakers: Array, parts: Sequence[float] | Array, wholes: Sequence[float] | Array) -> Array:
+    """The ratio of each speaker's sums. One who says little leans on the others."""
+    part, whole = np.bincount(speakers, parts), np.bincount(speakers, wholes)
+    return np.asarray((part + _BORROWED * part.sum() / max(whole.sum(), 1)) / (whole + _BORROWED))
+
+
 def narrowness(texts: Sequence[Sequence[str]], speakers: Array, vocabulary: Collection[str]) -> Array:
     """For each speaker, from 0 to 1: how far they keep to `vocabulary`, as with digits, letters or commands."""
     known = set(vocabulary)
-    covered = np.bincount(speakers, [sum(len(word) + 1 for word in words if word in known) for words in texts])
-    said = np.bincount(speakers, [sum(len(word) + 1 for word in words) for words in texts])
-    share = (covered + _BORROWED * covered.sum() / max(said.sum(), 1)) / (said + _BORROWED)
-    return np.interp(share, _NARROW, [0, 1])
+    covered = [sum(len(word) + 1 for word in words if word in known) for words in texts]
+    said = [sum(len(word) + 1 for word in words) for words in texts]
+    return np.interp(_by_speaker(speakers, covered, said), _NARROW, [0, 1])
+
+
+def doubt_of(spikes: Spikes) -> Array:
+    """For each spike, what the first pass gives to other columns than its best, on average over the speaker."""
+    speakers = spikes.speakers[spikes.utterances]
+    return np.asarray(_by_speaker(speakers, 1 - spikes.posteriors.max(axis=1), np.ones(len(speakers)))[speakers])
 
 
 class Likeness(NamedTuple):
@@ -78,8 +90,11 @@ class Likeness(NamedTuple):
         drift = own @ (np.einsum("ij,ij->i", means, others) / counts[speaker]) / counts
         return cls(members @ cosines / sizes, drift[speaker])
 
-    def familiarity(self, closeness: float, drift: float, same_words: Array) -> Array:
-        """From 0 to 1, against what is usual among the seeds. Drift is excused where the words are theirs."""
+    def familiarity(self, closeness: float, drift: float, hardness: Array, same_words: Array) -> Array:
+        """From 0 to 1, against what is usual among the seeds. Where the words are theirs, closeness is enough.
+
+        `hardness` is the first pass's doubt, over its doubt on the seeds.
+        """
         close = np.interp(self.closeness / max(closeness, 1e-6), _CLOSE, [0, 1])
         steady = np.interp(self.drift / max(drift, _LEAST_DRIFT), _DRIFTED, [1, 0])
-        return np.asarray(close * np.maximum(steady, same_words))
+        return np.asarray(close * np.maximum(steady * np.interp(hardness, _AS_HARD, [0, 1]), same_words))

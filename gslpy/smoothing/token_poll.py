@@ -12,7 +12,7 @@ from scipy import sparse
 from gslpy.arrays import Array, leading, one_hot, safe_log, softmax
 from gslpy.graph.affinity import soft_affinity
 from gslpy.graph.cosine_search import CosineIndex
-from gslpy.smoothing.likeness import SMALLEST_ALPHABET, Likeness, commonest_words, heard_words, narrowness
+from gslpy.smoothing.likeness import SMALLEST_ALPHABET, Likeness, commonest_words, doubt_of, heard_words, narrowness
 from gslpy.smoothing.options import AcousticOptions
 from gslpy.smoothing.poll import agreement, with_decoder
 from gslpy.smoothing.spans import Span, Whole
@@ -46,6 +46,7 @@ FIT = TokenFit()
 _GAP = 60  # spikes of one utterance that are this close do not hear each other
 _SPIKES_A_NEIGHBOR, _FEWEST_NEIGHBORS = 120, 8
 _ENOUGH = 3000, 9000  # spikes, for a poll of prose
+_DOUBTFUL = 0.07, 0.1  # likewise. Doubt is about 0.06 at 14% word errors, and 0.12 at 50%.
 _SPIKES_A_WORD = 7  # as letters have. Word pieces have fewer, and count as much.
 _FAMILIAR = 0.8  # the mean familiarity of speech that is like the seeds
 _INFORMED = 0.3, 0.5  # agreement with the first pass: 0.7 or more on upper layers, under 0.2 on MFCCs
@@ -91,7 +92,7 @@ class SeedPoll(NamedTuple):
         by_spike = Likeness(*(values[stretches_of(spikes.utterances)] for values in likeness))
         said, heard = (_log_odds(graph @ votes, FIT.least_seed_vote) for votes in (seeds.labels, seeds.first))
         odds = said - np.float32(FIT.first_pass_share) * heard
-        familiarity = by_spike.familiarity(seeds.closeness, seeds.drift, same_words)
+        familiarity = by_spike.familiarity(seeds.closeness, seeds.drift, doubt_of(spikes) / seeds.doubt, same_words)
         return cls(odds, familiarity, _say(spikes.posteriors, seeds.first.sum(axis=0)))
 
 
@@ -108,7 +109,8 @@ class OwnPoll(NamedTuple):
         graph = soft_affinity(*found, count, FIT.temperature)
         narrow = narrowness(texts, spikes.speakers, commonest_words(texts))[spikes.speakers[spikes.utterances]]
         heard = max(count, _SPIKES_A_WORD * sum(map(len, texts)))
-        weights = np.maximum(FIT.usual_vote * np.interp(heard, _ENOUGH, [0, 1]), FIT.narrow_vote * narrow)
+        prose = np.interp(heard, _ENOUGH, [0, 1]) * np.interp(doubt_of(spikes), _DOUBTFUL, [0, 1])
+        weights = np.maximum(FIT.usual_vote * prose, FIT.narrow_vote * narrow)
         first = leading(spikes.posteriors)
         weights *= np.interp(agreement(first, graph, first), _INFORMED, [0, 1])
         say = _say(spikes.posteriors, np.maximum(first.sum(axis=0) - spikes.posteriors, 0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -48,6 +49,11 @@ class TokenSeeds:
 
     def index(self, device: str) -> "CosineIndex":
         return self._once(_index, self.points, device)
+
+    @cached_property
+    def doubt(self) -> float:
+        """What the first pass gave to other columns than its best, on average."""
+        return max(1 - float(self.first.max(axis=1).sum()) / len(self.points), 1e-6)
 
     def place(self, features: Array) -> Array:
         if self.embedding is None or self.embedding.moments is None:

@@ -114,7 +114,7 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
     if seeds is None and fixed.get("seed_vote_weight"):
         raise InputError("--seed-vote-weight would do nothing here: the transcripts give no seeds")
     trials = _trials(speech, points, device)
-    grid = [SmoothingOptions("none"), *token_grid(fixed, seeds and _expected_weight(speech))]
+    grid = [SmoothingOptions("none"), *token_grid(fixed, _expected_weight(speech) if seeds else None)]
     errors = trials.errors(grid, seeds)
     rows = slice(1 if fixed else 0, None)  # settings that were asked for are not replaced by doing nothing
     chosen = grid[rows][choose(errors[:, rows], trials.folds)[0]]

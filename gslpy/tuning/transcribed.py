@@ -52,10 +52,10 @@ class Transcribed:
         for name, (start, end, words), labels in self._aligner(key, posteriors, text):
             low, high = np.searchsorted(frames, [start, end]).tolist()
             if high > low:
-                rows = slice(first + low, first + high)
+                stashed = slice(first + low, first + high)
                 unlabelled = sparse.csr_array((high - low, self.units.columns), dtype=np.float32)
                 own = unlabelled if labels is None else leading(labels[frames[low:high] - start])
-                aligned = Aligned(speaker, list(words), rows, own, (end - start) * self.units.frame_shift)
+                aligned = Aligned(speaker, list(words), stashed, own, (end - start) * self.units.frame_shift)
                 (self._doubted if labels is None else self.utterances)[name] = aligned
 
     def finish(self) -> None:
