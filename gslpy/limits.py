@@ -51,6 +51,6 @@ def check_trellis(frames: int, states: int) -> None:
 def check_transcribed(seconds: float) -> None:
     if seconds > 3600 * MAX_TRANSCRIBED:
         raise InputError(
-            f"{seconds / 3600:.1f} hours of transcribed speech exceed the limit of {MAX_TRANSCRIBED}; "
+            f"the transcribed speech exceeds the limit of {MAX_TRANSCRIBED:g} hours; "
             "give a part of it, with as many speakers as you can"
         )

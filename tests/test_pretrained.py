@@ -162,7 +162,7 @@ def test_bad_speech_is_refused_before_any_network_is_loaded(monkeypatch):
     Path("audio/u0.lab").write_text("A.")
     refused("would replace one of the inputs", "audio/u1.txt")
     monkeypatch.setattr(limits, "MAX_TRANSCRIBED", 1e-4)
-    refused("exceed the limit")
+    refused("exceeds the limit")
 
 
 class Ticker:

@@ -9,9 +9,12 @@ import numpy as np
 import gslpy
 from gslpy.corpora.timit import read_sample
 from gslpy.errors import Problems
+from gslpy.evaluation.tallies import error_tally, tally_words
 from gslpy.io.corpus import measure
 from gslpy.io.datadir import read_data_dir, write_data_dir
+from gslpy.io.words import read_texts
 from gslpy.pretrained.windows import hear, windows_of
+from gslpy.scoring.significance import pooled
 
 MODEL = "facebook/wav2vec2-base-960h"
 LAYERS = 7, 9, 11, 12  # side by side in the features
@@ -56,7 +59,7 @@ class Speech:
         }
 
     def errors(self, texts):
-        return gslpy.score_words(texts, self.text)["word_error_rate"]
+        return pooled(error_tally(tally_words(read_texts(texts), self.text)))
 
     def greedy_errors(self, scores):
         return self.errors({key: network().units.tokens.text(rows.argmax(axis=1)) for key, rows in scores.items()})

@@ -4,6 +4,7 @@ import copy
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -58,7 +59,7 @@ class Datastore:
         first = np.concatenate(list(part.posteriors.values()))
         rows = np.flatnonzero(first[:, 0] < 0.99)
         queries = np.concatenate(list(part.layer(self.layer).values()))[rows].astype(np.float32)
-        distances, found = self.index.search((queries - self.mean) / self.deviation, 64)
+        distances, found = self.index.search((queries - self.mean) / self.deviation, 32)
 
         def errors(values, k, temperature, share):
             weights = softmax(-distances[:, :k] / (temperature * self.index.d))
@@ -78,7 +79,7 @@ def knn_ctc(bench):
         tried = []
         for store in (Datastore(train, layer) for layer in (9, 11, 12)):
             errors = store.search(dev)
-            grid = product(store.values, (16, 64), (0.04, 0.15), (0.3, 0.5, 0.7, 0.9))
+            grid = product(store.values, (8, 32), (0.015, 0.05, 0.15), (0.5, 0.7, 0.9, 0.98))
             tried += [(errors(*setting), setting, store) for setting in grid]
         for values in ("its own labels", "aligned labels"):
             _, setting, store = min((entry for entry in tried if entry[1][0] == values), key=lambda entry: entry[0])
@@ -214,58 +215,92 @@ def _write_arpa(path, sentences, order, discount=0.75):
     Path(path).write_text("\n".join([*lines, "", "\\end\\", ""]))
 
 
-class Beam:
-    """flashlight-text's decoder, with the transcripts' words and their trigram."""
+def _language_model(sentences, order, symbols):
+    from flashlight.lib.text.decoder.kenlm import KenLM
+    from flashlight.lib.text.dictionary import Dictionary
+
+    _write_arpa("ctc/lm.arpa", sentences, order)
+    return KenLM("ctc/lm.arpa", Dictionary(symbols))
+
+
+class WordBeam:
+    """flashlight-text's decoder, kept to the transcripts' words, with their trigram."""
+
+    name, weights, scores = "word trigram", (0.5, 1, 2, 3, 4.5), (-3, 3)
 
     def __init__(self, train):
-        from flashlight.lib.text import decoder, dictionary
-        from flashlight.lib.text.decoder.kenlm import KenLM
+        from flashlight.lib.text import decoder
 
         sentences = [words_of(text) for text in train.text.values()]
-        _write_arpa("ctc/lm.arpa", sentences, 3)
         self.words = [*sorted({word for words in sentences for word in words}), "<unk>"]
-        self.model = KenLM("ctc/lm.arpa", dictionary.Dictionary(self.words))
-        self.separator = _spelled("")[0]
-        self.trie = decoder.Trie(network().units.columns, self.separator)
+        self.model = _language_model(sentences, 3, self.words)
+        self.trie = decoder.Trie(network().units.columns, _spelled("")[0])
         for number, word in enumerate(self.words[:-1]):
             self.trie.insert(_spelled(word), number, self.model.score(self.model.start(True), number)[1])
         self.trie.smear(decoder.SmearingMode.MAX)
 
-    def errors(self, part, posteriors, weight, word_score, beam=40):
+    def search(self, beam, weight, word_score):
         from flashlight.lib.text import decoder
 
-        columns = network().units.columns
+        weights = weight, word_score, -np.inf, 0
         options = decoder.LexiconDecoderOptions(
-            beam, columns, 40, weight, word_score, -np.inf, 0, False, decoder.CriterionType.CTC
+            beam, network().units.columns, 40, *weights, False, decoder.CriterionType.CTC
         )
-        search = decoder.LexiconDecoder(
-            options, self.trie, self.model, self.separator, 0, len(self.words) - 1, [], False
+        return decoder.LexiconDecoder(
+            options, self.trie, self.model, _spelled("")[0], 0, len(self.words) - 1, [], False
         )
-        texts = {}
-        for key, rows in posteriors.items():
-            scores = np.ascontiguousarray(safe_log(rows), np.float32)
-            best = search.decode(scores.ctypes.data, *scores.shape)[0]
-            texts[key] = [self.words[number] for number in best.words if number >= 0]
-        return part.errors(texts)
 
-    def tuned_errors(self, dev, test, posteriors_of):
-        """The weight first, and then the score of a word."""
-        on_dev = posteriors_of(dev)
-        weight = min((1, 2, 3, 4.5, 6.5), key=lambda weight: self.errors(dev, on_dev, weight, 0))
-        word_score = min((-3, 0, 3), key=lambda score: self.errors(dev, on_dev, weight, score))
-        return self.errors(
-            test, posteriors_of(test), weight, word_score, beam=150
-        ), f"weight {weight}, word score {word_score}"
+    def text(self, best):
+        return [self.words[number] for number in best.words if number >= 0]
+
+
+class LetterBeam:
+    """The same with a 6-gram of letters, which can spell words that the transcripts lack."""
+
+    name, weights, scores = "letter 6-gram", (1, 2, 3, 4.5, 6.5), (-0.5, 0.5)
+
+    def __init__(self, train):
+        names = network().units.names
+        sentences = [
+            [names[column] for word in words_of(text) for column in _spelled(word)] for text in train.text.values()
+        ]
+        self.model = _language_model(sentences, 6, list(names))
+
+    def search(self, beam, weight, separator_score):
+        from flashlight.lib.text import decoder
+
+        options = decoder.LexiconFreeDecoderOptions(
+            beam, 8, 30, weight, separator_score, False, decoder.CriterionType.CTC
+        )
+        return decoder.LexiconFreeDecoder(options, self.model, _spelled("")[0], 0, [])
+
+    def text(self, best):
+        return network().units.tokens.text(np.array(best.tokens))
+
+
+def _beam_errors(part, posteriors, kind, beam, *setting):
+    search = kind.search(beam, *setting)
+    texts = {}
+    for key, rows in posteriors.items():
+        scores = np.ascontiguousarray(safe_log(rows), np.float32)
+        texts[key] = kind.text(search.decode(scores.ctypes.data, *scores.shape)[0])
+    return part.errors(texts)
+
+
+def _tuned_beam(kinds, dev, test, posteriors_of):
+    """Dev chooses the weight, then the score of a word, and then the kind of n-gram."""
+    on_dev = cache(partial(_beam_errors, dev, posteriors_of(dev)))
+    tried = []
+    for kind in kinds:
+        weight = min(kind.weights, key=lambda weight: on_dev(kind, 30, weight, 0))
+        tried += [(on_dev(kind, 30, weight, score), kind, weight, score) for score in (0, *kind.scores)]
+    _, kind, *setting = min(tried, key=lambda entry: entry[0])
+    return f"{_beam_errors(test, posteriors_of(test), kind, 100, *setting):.2f}", f"{kind.name} {setting}"
 
 
 def n_gram(bench):
     for train, dev, test, model in _jobs(bench):
-        beam = Beam(train)
-        alone, setting = beam.tuned_errors(dev, test, lambda part: part.posteriors)
-        both, own_setting = beam.tuned_errors(dev, test, lambda part, model=model: part.smoothed(model))
-        yield note(
-            f"{train.name}, with the trigram: {own_setting}",
-            f"{both:.2f}",
-            f"the trigram alone: {setting}",
-            f"{alone:.2f}",
-        )
+        kinds = WordBeam(train), LetterBeam(train)
+        alone, setting = _tuned_beam(kinds, dev, test, lambda part: part.posteriors)
+        both, own_setting = _tuned_beam(kinds, dev, test, lambda part, model=model: part.smoothed(model))
+        yield note(f"{train.name}, with a {own_setting}", both, f"a {setting} alone", alone)

@@ -1,44 +1,33 @@
 """Adapting and transcribing, for Python and for `gslpy adapt` and `gslpy transcribe`."""
 
-import logging
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gslpy.arrays import Array, even_groups, offsets_of
-from gslpy.compute.threads import serial_blas
 from gslpy.errors import InputError, Problems
 from gslpy.io.corpus import Entry, measure
 from gslpy.io.datadir import Utterance, by_bytes, write_table
 from gslpy.io.folders import OutputFolder, in_experiment
-from gslpy.io.intervals import Interval
 from gslpy.io.label_files import textgrid_folder, textgrid_name, write_ctm
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.sources import read_transcribed, read_utterances
 from gslpy.io.streams import check_output
 from gslpy.io.tables import Keys, Out, chosen_keys
-from gslpy.io.units import Units
 from gslpy.limits import check_transcribed
 from gslpy.options import given_for, names_of, updated
+from gslpy.pretrained.groups import polled_words
 from gslpy.pretrained.options import POLL_OPTIONS, HearingOptions
-from gslpy.pretrained.windows import Heard, Window, hear, windows_of
-from gslpy.recognition.tokens import text_of, timed, write_word_grids
+from gslpy.pretrained.windows import hear, windows_of
+from gslpy.recognition.tokens import text_of, write_word_grids
 from gslpy.smoothing.model import Pretrained, SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, method_options
-from gslpy.smoothing.pipeline import Smoother, weights_in_use
-from gslpy.smoothing.spans import TOKEN_FRAMES, Span
-from gslpy.smoothing.spikes import telling_rows
 
 _WRITTEN = "text", "words.ctm"
-
-log = logging.getLogger(__name__)
+_MEASURED_AT_ONCE = 2000  # utterances, so that far too much speech is refused without decoding it all
 
 
 def _split(options: Mapping[str, Any]) -> tuple[HearingOptions, dict[str, Any]]:
@@ -49,13 +38,17 @@ def _split(options: Mapping[str, Any]) -> tuple[HearingOptions, dict[str, Any]]:
     return updated(HearingOptions(), options), given_for(options, AcousticOptions)
 
 
-def _measured(utterances: Sequence[Utterance], source: str | Path) -> list[Entry]:
+def _measured(utterances: Sequence[Utterance], source: str | Path, for_seeds: bool = False) -> list[Entry]:
     """A speaker's utterances come together. All the audio is checked before the network is run on any."""
     if not utterances[0].audio:
         raise InputError(f"{source}: a pretrained model needs audio, but there is no wav.scp")
     problems = Problems()
     in_order = sorted(utterances, key=lambda u: (by_bytes(u.speaker), by_bytes(u.recording), by_bytes(u.id)))
-    entries = measure(in_order, problems)
+    entries = []
+    for start in range(0, len(in_order), _MEASURED_AT_ONCE):
+        entries += measure(in_order[start : start + _MEASURED_AT_ONCE], problems)
+        if for_seeds:
+            check_transcribed(sum(entry.duration for entry in entries))
     problems.raise_first()
     return entries
 
@@ -79,8 +72,7 @@ def adapt(
     chosen = [found[key] for key in chosen_keys(found, utterances, str(data))]
     if not chosen:
         raise InputError("--utterances names none")
-    entries = _measured(chosen, data)
-    check_transcribed(sum(entry.duration for entry in entries))
+    entries = _measured(chosen, data, for_seeds=True)
     if out is not None:
         check_output(out)
     from gslpy.pretrained.network import Network
@@ -114,42 +106,6 @@ def _opened(model: SmoothingModel | str | Path, pretrained: str | Path | None) -
             "this model is from `gslpy tune`, for `smooth` and `decode`; `gslpy adapt` makes one for audio"
         )
     return adapted, str(pretrained or adapted.pretrained.name)
-
-
-def _span_of(heard: Iterable[Heard], units: Units) -> tuple[Span, list[Array]]:
-    """Without the blanks that tell nothing; and the frames that remain of each window."""
-    utterances, frames, posteriors, features = [], [], [], []
-    for part in heard:
-        rows = telling_rows(part.posteriors, units.tokens.blank)
-        utterances.append(part.utterance)
-        frames.append(part.start + rows)
-        posteriors.append(part.posteriors[rows])
-        features.append(part.features[rows])
-    keys, speakers = [u.id for u in utterances], [u.speaker for u in utterances]
-    offsets = offsets_of([len(own) for own in frames])
-    return Span(
-        keys, offsets, np.concatenate(posteriors), np.concatenate(features), None, units, speakers=speakers
-    ), frames
-
-
-def _words(
-    heard: Iterator[Heard], windows: Sequence[Window], model: SmoothingModel, units: Units, device: str
-) -> dict[str, list[Interval]]:
-    sizes = {str(number): window.end - window.start for number, window in enumerate(windows)}
-    paths: dict[str, list[tuple[Array, Array]]] = defaultdict(list)
-    chosen = []
-    for group in even_groups(list(sizes), sizes, TOKEN_FRAMES):
-        span, frames = _span_of(islice(heard, len(group)), units)
-        smoother = Smoother(span, model.seeds, device)
-        with serial_blas():
-            best = smoother(model.options).argmax(axis=1)
-            chosen.append(smoother.resolve(model.options))
-        for (key, path), own in zip(span.split(best), frames):
-            paths[key].append((path, own))
-    if model.smooths:
-        log.info("polled %d group(s) of speech: %s", len(chosen), weights_in_use(chosen, POLL_OPTIONS[2:]))
-    whole = {key: map(np.concatenate, zip(*paths[key])) for key in sorted(paths, key=by_bytes)}
-    return {key: timed(units.tokens.words(*arrays), units.frame_shift) for key, arrays in whole.items()}
 
 
 def _output_folder(out: Path, audio: Path, keys: Sequence[str]) -> OutputFolder:
@@ -187,14 +143,12 @@ def transcribe(
 
     network = Network(name, device, hearing.precision, identified=adapted.pretrained is not None)
     units = network.units
-    if adapted.pretrained and (network.digest, units.tokens.written) != (
-        adapted.pretrained.digest,
-        adapted.units.tokens.written,
-    ):
+    expected = adapted.pretrained and (adapted.pretrained.digest, adapted.units.tokens.written)
+    if expected and expected != (network.digest, units.tokens.written):
         raise InputError(f"{name} has other weights or tokens than those that the model was adapted with; adapt again")
     windows = windows_of(entries, units.frame_shift)
     with closing(hear(network, windows, hearing.channel, adapted.smooths, "transcribing")) as heard:
-        words = _words(heard, windows, adapted, units, device)
+        words = polled_words(heard, windows, adapted, units, device)
     texts = {key: text_of(own, units) for key, own in words.items()}
     if folder:
         with folder.writing(_WRITTEN):
