@@ -157,7 +157,9 @@ class FineTuning:
 def output_layer(bench):
     for train, dev, test, model in _jobs(bench):
         tuning = FineTuning(train, 12)
-        (rate, steps), top = tuning.best(dev, product((3e-5, 3e-4, 3e-3), (200, 1500), (3,)))
+        (rate, steps), top = tuning.best(
+            dev, [(3e-5, 300, 2), (3e-4, 1000, 2), *product((3e-3, 1e-2, 3e-2), (2500,), (2,))]
+        )
         yield _row(train, test, model, f"the output layer, {steps} steps at {rate:g}", tuning.errors(top, test))
 
 

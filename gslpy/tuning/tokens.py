@@ -30,7 +30,8 @@ from gslpy.tuning.transcribed import Transcribed
 from gslpy.tuning.trials import Trials, counts_of, report
 
 _JUDGED_SPEAKERS, _JUDGED_SEEDS = 12, 800  # of each, to learn how like the others a speaker's seeds are
-_ENOUGH_WORDS = 150, 350  # one to three minutes of speech, to cover a small vocabulary
+_ENOUGH_WORDS = 150, 300  # one to two minutes of speech, to cover a small vocabulary
+_CAUTION = 2.0  # in leaving the weight that is known to suit one. A dozen errors often favour a worse one by chance.
 
 log = logging.getLogger(__name__)
 
@@ -114,12 +115,14 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
     if seeds is None and fixed.get("seed_vote_weight"):
         raise InputError("--seed-vote-weight would do nothing here: the transcripts give no seeds")
     trials = _trials(speech, points, device)
-    grid = [SmoothingOptions("none"), *token_grid(fixed, _expected_weight(speech) if seeds else None)]
+    expected = _expected_weight(speech) if seeds else None
+    folds = trials.folds._replace(caution=_CAUTION) if expected else trials.folds
+    grid = [SmoothingOptions("none"), *token_grid(fixed, expected)]
     errors = trials.errors(grid, seeds)
     rows = slice(1 if fixed else 0, None)  # settings that were asked for are not replaced by doing nothing
-    chosen = grid[rows][choose(errors[:, rows], trials.folds)[0]]
+    chosen = grid[rows][choose(errors[:, rows], folds)[0]]
     before, untuned = (int(errors[:, row].sum()) for row in (0, grid.index(method_options(fixed))))
-    held_out = [before, untuned, held_out_errors(errors[:, rows], trials.folds)]
+    held_out = [before, untuned, held_out_errors(errors[:, rows], folds)]
     seeded = isinstance(chosen, AcousticOptions) and chosen.seed_vote_weight > 0
     model = SmoothingModel(
         chosen,
