@@ -30,7 +30,7 @@ from gslpy.tuning.transcribed import Transcribed
 from gslpy.tuning.trials import Trials, counts_of, report
 
 _JUDGED_SPEAKERS, _JUDGED_SEEDS = 12, 800  # of each, to learn how like the others a speaker's seeds are
-_ENOUGH_WORDS = 150, 300  # one to two minutes of speech, to cover a small vocabulary
+_BY_WORDS = (150, 300, 900, 2400), (0, 1, 1.4, 2)  # transcribed, and a factor on the weight: more cover more voices
 _CAUTION = 2.0  # in leaving the weight that is known to suit one. A dozen errors often favour a worse one by chance.
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def _expected_weight(speech: Transcribed) -> float:
     """A few minutes may hold too few errors to show anything, but in a small vocabulary seeds are known to help."""
     said = [aligned.words for aligned in speech.utterances.values()]
     narrow = narrowness(said, np.zeros(len(said), int), commonest_words(said))[0] * speech.units.tokens.spells_words
-    return round(float(FIT.narrow_seed_vote * narrow * np.interp(sum(map(len, said)), _ENOUGH_WORDS, [0, 1])), 1)
+    return round(float(FIT.narrow_seed_vote * narrow * np.interp(sum(map(len, said)), *_BY_WORDS)), 1)
 
 
 def _trials(speech: Transcribed, points: Mapping[str, Array], device: str) -> Trials:
