@@ -1,9 +1,8 @@
 """Other uses of the same transcribed speech: kNN-CTC, fine-tuning, and an n-gram. Each is tuned on dev."""
 
 import copy
-import time
+import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -14,7 +13,7 @@ from gslpy.arrays import safe_log, softmax
 from gslpy.io.words import words_of
 from gslpy.smoothing.transcripts import labels_of
 
-from .bench import note
+from .bench import note, seconds
 from .ctc import adapting_time
 from .ctc_data import JOBS, MODEL, network, speech, tuned
 
@@ -164,28 +163,21 @@ def output_layer(bench):
 
 
 def top_layers(bench):
-    """Of ten times `adapt`'s time, one goes on the frozen layers. Choosing the rate, and dev, are not charged."""
-    jobs = []
+    """Of ten times `adapt`'s time, one goes on the frozen layers. Choosing the rate, and dev, are not charged.
+
+    It takes most of an hour, so each row is also printed as soon as it is known.
+    """
     for (corpus, part), (train, dev, test, model) in zip(JOBS, _jobs(bench)):
         tuning = FineTuning(train, 9)
         list(tuning.run(1e-5, 2))
-        started = time.perf_counter()
-        list(tuning.run(1e-5, 16))
-        steps = round(9 * adapting_time(bench, corpus, part)[0] * 16 / (time.perf_counter() - started))
-        jobs.append((train, dev, test, model, tuning, steps))
-
-    def finish(job):
-        """The steps that the time allows on all cores are known, so the jobs can now share those."""
-        import torch
-
-        torch.set_num_threads(1)
-        train, dev, test, model, tuning, steps = job
+        steps = round(
+            9 * adapting_time(bench, corpus, part)[0] * 16 / seconds(lambda t=tuning: list(t.run(1e-5, 16)), 1)
+        )
         (rate, _), _ = tuning.best(dev, product((3e-5, 1e-4, 3e-4), (50,)))
         _, top = tuning.best(dev, [(rate, steps, 4)])
-        return _row(train, test, model, f"the top three layers, {steps} steps at {rate:g}", tuning.errors(top, test))
-
-    with ThreadPoolExecutor(2) as pool:
-        yield from reversed(list(pool.map(finish, reversed(jobs))))
+        found = _row(train, test, model, f"the top three layers, {steps} steps at {rate:g}", tuning.errors(top, test))
+        print(*found, file=sys.stderr)
+        yield found
 
 
 def _write_arpa(path, sentences, order, discount=0.75):
