@@ -27,7 +27,7 @@ def _spliced(frames: Array, rows: Array, taps: Array) -> Array:
 
 
 def _orthonormal(vectors: Array) -> Array:
-    """Columns that span the same. This is several times faster than NumPy's QR."""
+    """Columns that span the same."""
     precise = vectors.astype(np.float64)
     energies, axes = np.linalg.eigh(precise.T @ precise)
     return vectors @ (axes / np.sqrt(np.maximum(energies, 1e-10 * energies[-1] + 1e-30))).astype(np.float32)

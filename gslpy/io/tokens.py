@@ -88,6 +88,10 @@ class Tokens:
         """What errors are counted in: words, or the characters of a script without spaces."""
         return words_of(text) if self.spaced else list("".join(words_of(text)))
 
+    def heard(self, path: Array) -> list[str]:
+        """What `path` spells, as it is scored."""
+        return self.scored(self.text(path))
+
     def _to_spell(self, words: Sequence[str]) -> str:
         text = " ".join(["", *words, ""]) if self.spaced else "".join(words)
         return text if "'" in self._alphabet else text.replace("'", "")

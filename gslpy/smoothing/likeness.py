@@ -39,7 +39,7 @@ def heard_words(spikes: Spikes) -> list[list[str]]:
     """What the first pass makes of each utterance. Nothing, if its tokens do not spell words."""
     paths = spikes.paths()
     tokens = spikes.units.tokens if spikes.units.names else _guessed_tokens(spikes, paths)
-    return [tokens.scored(tokens.text(path)) if tokens and tokens.spells_words else [] for path in paths]
+    return [tokens.heard(path) if tokens and tokens.spells_words else [] for path in paths]
 
 
 def commonest_words(texts: Iterable[Sequence[str]]) -> list[str]:

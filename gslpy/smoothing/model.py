@@ -121,11 +121,10 @@ class SmoothingModel:
         with read_model(path, _KIND) as (settings, arrays):
             method = METHODS[settings["options"]["method"]]
             counts = PhoneCounts(arrays["bigrams"], arrays["frames"]) if "frames" in arrays else None
+            tokens = len(settings["units"]["names"]) if settings["objective"] == "wer" else 0
             units = Units(
                 **settings["units"] | {"names": tuple(settings["units"]["names"])},
-                columns=len(counts.frames)
-                if counts
-                else len(settings["units"]["names"]) * (settings["objective"] == "wer"),
+                columns=len(counts.frames) if counts else tokens,
                 phone_of=arrays.get("phone_of"),
             )
             return cls(

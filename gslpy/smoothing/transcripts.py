@@ -74,7 +74,7 @@ def labels_of(posteriors: Array, words: Sequence[str], tokens: Tokens) -> Array 
     labels, found = align(spelling, scores, tokens.blank)
     if found == -np.inf:
         return TOO_LONG
-    if (heard := tokens.scored(tokens.text(posteriors.argmax(axis=1)))) != list(words):
+    if (heard := tokens.heard(posteriors.argmax(axis=1))) != list(words):
         best = scores.max(axis=1)
         own = log_probability(tokens.spelling(heard), scores, tokens.blank)
         own = own if own > -np.inf else float(best.sum())

@@ -66,7 +66,7 @@ def _seeds(speech: Transcribed, points: Mapping[str, Array], sharpness: float, d
         kept.append(points[key][rows])
         labels.append(aligned.labels[rows])
         first.append(leading(posteriors[rows]))
-        texts.append(tokens.scored(tokens.text(posteriors.argmax(axis=1))) if tokens.spells_words else [])
+        texts.append(tokens.heard(posteriors.argmax(axis=1)) if tokens.spells_words else [])
     utterances = np.repeat(np.arange(len(kept)), [len(own) for own in kept])
     if not len(utterances):
         return None
