@@ -154,26 +154,27 @@ class FineTuning:
 
 
 def output_layer(bench):
+    runs = [(3e-4, 1000, 2), *product((1e-2, 3e-2), (2500,), (2,)), *product((1e-2, 3e-2, 1e-1), (7500,), (3,))]
     for train, dev, test, model in _jobs(bench):
         tuning = FineTuning(train, 12)
-        (rate, steps), top = tuning.best(
-            dev, [(3e-5, 300, 2), (3e-4, 1000, 2), *product((3e-3, 1e-2, 3e-2), (2500,), (2,))]
-        )
+        (rate, steps), top = tuning.best(dev, runs)
         yield _row(train, test, model, f"the output layer, {steps} steps at {rate:g}", tuning.errors(top, test))
 
 
-def top_layers(bench):
-    """Of ten times `adapt`'s time, one goes on the frozen layers. Choosing the rate, and dev, are not charged.
+def _affordable_steps(bench, corpus, part):
+    """Of ten times `adapt`'s time, one goes on the frozen layers. Choosing the rate, and dev, are not charged."""
+    tuning = FineTuning(speech(bench, corpus, part), 9)
+    list(tuning.run(1e-5, 2))
+    return round(9 * adapting_time(bench, corpus, part)[0] * 16 / seconds(lambda: list(tuning.run(1e-5, 16)), 1))
 
-    It takes most of an hour, so each row is also printed as soon as it is known.
-    """
-    for (corpus, part), (train, dev, test, model) in zip(JOBS, _jobs(bench)):
+
+def top_layers(bench):
+    """It takes most of an hour, so each row is also printed as soon as it is known."""
+    budgets = [_affordable_steps(bench, *job) for job in JOBS]
+    print("Steps:", *budgets, file=sys.stderr)
+    for steps, (train, dev, test, model) in zip(budgets, _jobs(bench)):
         tuning = FineTuning(train, 9)
-        list(tuning.run(1e-5, 2))
-        steps = round(
-            9 * adapting_time(bench, corpus, part)[0] * 16 / seconds(lambda t=tuning: list(t.run(1e-5, 16)), 1)
-        )
-        (rate, _), _ = tuning.best(dev, product((3e-5, 1e-4, 3e-4), (50,)))
+        (rate, _), _ = tuning.best(dev, product((1e-4, 3e-4, 1e-3), (50,)))
         _, top = tuning.best(dev, [(rate, steps, 4)])
         found = _row(train, test, model, f"the top three layers, {steps} steps at {rate:g}", tuning.errors(top, test))
         print(*found, file=sys.stderr)
