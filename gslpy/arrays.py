@@ -18,7 +18,7 @@ Table = Mapping[str, Any]  # arrays or tensors by utterance: a dict or an open a
 TableSource = Table | str | Path  # or a Kaldi specifier that names one
 
 TINY = 1e-30  # the floor under a probability whose logarithm is needed
-_LIKELY = 0.002
+LIKELY = 0.002  # a column with no more than this does not vote
 
 
 class LazyTable(Mapping[str, Array]):
@@ -53,10 +53,14 @@ def as_array(values: Any) -> Array:
     return np.asarray(values)
 
 
+def as_float32(values: Any) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return as_array(values).astype(np.float32, copy=False)
+
+
 def as_matrix(values: Any) -> Array:
     """Finite float32 values of shape (rows, columns)."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        matrix = as_array(values).astype(np.float32, copy=False)
+    matrix = as_float32(values)
     if matrix.ndim != 2:
         raise InputError(f"expected a (frames, columns) matrix, not shape {matrix.shape}")
     if not np.isfinite(matrix).all():
@@ -75,11 +79,13 @@ def matrix_of(table: Table, key: str, role: str) -> Array:
         return as_matrix(values)
 
 
-def matrix_sizes(table: Table, role: str) -> tuple[dict[str, int], int]:
-    """The rows of each utterance and the column count that all share. An archive is not loaded."""
+def matrix_sizes(table: Table, role: str, keys: Sequence[str] = (), columns: int = 0) -> tuple[dict[str, int], int]:
+    """The rows of each utterance and the column count that all share. An archive is not loaded.
+
+    `keys` may name a few, which come after others that had `columns`.
+    """
     rows: dict[str, int] = {}
-    columns = 0
-    for key in table:
+    for key in keys or table:
         shape = table.shape(key) if hasattr(table, "shape") else tuple(np.shape(table[key]))
         with located(name_of(table, role), key):
             if len(shape) != 2:
@@ -99,21 +105,28 @@ def row_totals(matrix: Array) -> Array:
     return np.einsum("ij->i", matrix)
 
 
-def normalize_rows(scores: Array) -> Array:
-    """Rows scaled to sum 1. A row of zeros becomes uniform."""
-    totals = row_totals(scores)
+def normalize_rows(scores: Array, out: Array | None = None, totals: Array | None = None) -> Array:
+    """Rows scaled to sum 1. A row of zeros becomes uniform. `totals` are theirs, if they are known."""
+    totals = row_totals(scores) if totals is None else totals
     empty = totals <= np.finfo(scores.dtype).tiny
-    rows = scores / np.where(empty, 1, totals)[:, None]
+    rows: Array = np.divide(scores, np.where(empty, 1, totals)[:, None], out=out)
     rows[empty] = 1 / max(scores.shape[1], 1)
     return rows
 
 
 def softmax(logits: Array) -> Array:
-    return normalize_rows(np.exp(logits - logits.max(axis=1, keepdims=True)))
+    weights = logits - logits.max(axis=1, keepdims=True)
+    return normalize_rows(np.exp(weights, out=weights), out=weights)
 
 
-def safe_log(probabilities: Array) -> Array:
-    return np.log(np.maximum(probabilities, TINY))
+def safe_log(probabilities: Array, out: Array | None = None) -> Array:
+    floored = np.asarray(np.maximum(probabilities, TINY, out=out))
+    return np.log(floored, out=floored)
+
+
+def stacked(arrays: Sequence[Array]) -> Array:
+    """A single one is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def offsets_of(lengths: Any) -> Array:
@@ -126,7 +139,7 @@ def leading(posteriors: Array) -> "sparse.csr_array":
     from scipy import sparse
 
     frames, columns = posteriors.shape
-    places = np.flatnonzero(posteriors > _LIKELY)
+    places = np.flatnonzero(posteriors > LIKELY)
     starts = np.searchsorted(places, np.arange(frames + 1) * columns).astype(np.int32)
     return sparse.csr_array((posteriors.take(places), (places % columns).astype(np.int32), starts), (frames, columns))
 
@@ -146,7 +159,8 @@ def even_groups(keys: Sequence[str], rows: Mapping[str, int], room: int) -> list
     if not keys:
         return []
     ends = np.cumsum([rows[key] for key in keys])
-    count = max(1, -(-int(ends[-1]) // room))
+    if (count := -(-int(ends[-1]) // room)) < 2:
+        return [list(keys)]
     group = np.maximum(ends - 1, 0) * count // max(ends[-1], 1)
     return [[keys[i] for i in np.flatnonzero(group == number).tolist()] for number in np.unique(group)]
 
@@ -208,7 +222,10 @@ class Moments:
         return np.sqrt(np.maximum(variance, 1e-10)).astype(np.float32)
 
     def normalize(self, features: Array) -> Array:
-        return (features - self.mean) / self.deviation if len(features) else features
+        if not len(features):
+            return features
+        centred = features - self.mean
+        return np.asarray(np.divide(centred, self.deviation, out=centred))
 
 
 def sharpening_power(posteriors: Array, confidence: float) -> float:

@@ -15,7 +15,7 @@ _LONGEST_PAUSE = 60.0
 log = logging.getLogger(__name__)
 
 
-def _bar(items: Iterable[T], total: int, label: str, delay: float) -> Iterator[T]:
+def _bar(items: Iterable[T], total: int | None, label: str, delay: float) -> Iterator[T]:
     """Its clock runs even while one item takes long."""
     from tqdm import tqdm
 
@@ -35,14 +35,14 @@ def _bar(items: Iterable[T], total: int, label: str, delay: float) -> Iterator[T
             finished.set()
 
 
-def _lines(items: Iterable[T], total: int, label: str, pause: float) -> Iterator[T]:
+def _lines(items: Iterable[T], total: int | None, label: str, pause: float) -> Iterator[T]:
     finished = threading.Event()
     started = time.monotonic()
     done = 0
 
     def tick(pause: float) -> None:
         while not finished.wait(pause):
-            log.info("%s: %d of %d, after %.0f s", label, done, total, time.monotonic() - started)
+            log.info("%s: %d%s, after %.0f s", label, done, f" of {total}" if total else "", time.monotonic() - started)
             pause = min(3 * pause, _LONGEST_PAUSE)
 
     threading.Thread(target=tick, args=(pause,), daemon=True).start()
@@ -54,12 +54,12 @@ def _lines(items: Iterable[T], total: int, label: str, pause: float) -> Iterator
         finished.set()
 
 
-def progress(items: Iterable[T], total: int, label: str, jobs: bool = False) -> Iterable[T]:
+def progress(items: Iterable[T], total: int | None, label: str, jobs: bool = False) -> Iterable[T]:
     """A bar on a terminal and an occasional line in a log. Short work shows nothing.
 
     A step's `jobs` get their bar at once, and fewer lines. A single one shows its own progress.
     """
-    if jobs and total < 2:
+    if jobs and total in (0, 1):
         return items
     if sys.stderr.isatty():
         return _bar(items, total, label, 0 if jobs else 2)

@@ -26,4 +26,5 @@ if ! .venv/bin/python -m pip install --editable ".${extras:+[$extras]}" >.venv/i
   echo "The installation failed: see $PWD/.venv/install.log" >&2
   exit 1
 fi
+.venv/bin/python -m compileall -q gslpy # as pip does for a wheel, since Python may not be allowed to later
 touch "$stamp"

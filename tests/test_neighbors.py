@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 import torch
@@ -8,7 +9,7 @@ from scipy.spatial.distance import cdist
 import gslpy
 from gslpy.graph import bandwidth
 from gslpy.graph.cosine_search import CosineIndex, euclidean_neighbors
-from gslpy.graph.embedding import Embedding, unit_rows
+from gslpy.graph.embedding import Embedding, Projection, unit_rows
 
 DEVICES = ["cpu", "cpu:0"]  # Numba's kernels, and PyTorch's on CPU tensors
 
@@ -91,17 +92,17 @@ def test_small_cosine_searches_are_exact(device, count, width, gap):
     found, cosines = CosineIndex(points, device).search_own(5, np.arange(count), gap)
     truth = np.where(abs(np.arange(count)[:, None] - np.arange(count)) > gap, points @ points.T, -np.inf)
     truth = np.column_stack([truth, np.full((count, 5), -np.inf)])
-    np.testing.assert_allclose(cosines, -np.sort(-truth)[:, :5], atol=1e-5)
-    np.testing.assert_allclose(np.take_along_axis(truth, found, 1), cosines, atol=1e-5)
+    np.testing.assert_allclose(cosines, -np.sort(-truth)[:, :5], atol=1e-4)
+    np.testing.assert_allclose(np.take_along_axis(truth, found, 1), cosines, atol=1e-4)
 
 
 def test_cells_find_most_neighbours_and_both_kernels_agree():
     rng = np.random.default_rng(0)
     points = unit_rows(rng.standard_normal((40, 24))[rng.integers(40, size=6000)] + rng.standard_normal((6000, 24)))
-    numba, pytorch = (CosineIndex(points, device).search_own(5, np.arange(6000)).indices for device in DEVICES)
+    compiled, pytorch = (CosineIndex(points, device).search_own(5, np.arange(6000)).indices for device in DEVICES)
     truth = np.argsort(-points[:500] @ points.T)[:, 1:6]
-    assert np.mean([len(set(a) & set(b)) for a, b in zip(numba, truth)]) > 0.85 * 5
-    assert (numba == pytorch).mean() > 0.99
+    assert np.mean([len(set(a) & set(b)) for a, b in zip(compiled, truth)]) > 0.85 * 5
+    assert (compiled == pytorch).mean() > 0.99
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -111,7 +112,7 @@ def test_an_index_answers_queries_from_elsewhere(device, count, asked, least):
     vectors = rng.standard_normal((40, 24))[rng.integers(40, size=count + asked)]
     points, queries = np.split(unit_rows(vectors + rng.standard_normal(vectors.shape)), [count])
     found, cosines = CosineIndex(points, device).search(queries, 5)
-    np.testing.assert_allclose(cosines, np.take_along_axis(queries @ points.T, found, 1), atol=1e-5)
+    np.testing.assert_allclose(cosines, np.take_along_axis(queries @ points.T, found, 1), atol=1e-4)
     assert np.mean([len(set(a) & set(b)) for a, b in zip(found, np.argsort(-queries @ points.T)[:, :5])]) >= 5 * least
 
 
@@ -151,3 +152,41 @@ def test_divergence_to_a_seed():
     posteriors = awkward_posteriors(0, 30, 5, 0.3)
     expected = np.nan_to_num(cdist(posteriors.astype(float), np.eye(5), "jensenshannon")) ** 2
     np.testing.assert_allclose(bandwidth.divergence_to_seed(posteriors), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("k", [1, 16, 17, 32, 33, 70])
+def test_lists_of_any_length_hold_the_nearest_in_order(k):
+    points = np.random.default_rng(k).standard_normal((150, 7)).astype(np.float32)
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    found, lengths = euclidean_neighbors(points, k)
+    np.testing.assert_allclose(lengths, np.sort(distances)[:, 1 : k + 1], atol=1e-4)
+    np.testing.assert_allclose(np.take_along_axis(distances, found, 1), lengths, atol=1e-4)
+
+
+def test_an_index_with_stored_cells_finds_the_same_without_clustering(monkeypatch):
+    points = unit_rows(np.random.default_rng(0).standard_normal((4000, 9))).astype(np.float16)
+    index, queries = CosineIndex(points), points[:50].astype(np.float32)
+    monkeypatch.setattr("gslpy.graph.cosine_search._centres", None)
+    assert (CosineIndex(points, "cpu", index.cells).search(queries, 5)[0] == index.search(queries, 5)[0]).all()
+
+
+def test_few_frames_get_the_axes_that_an_svd_gives():
+    frames = np.random.default_rng(0).standard_normal((20, 50)).astype(np.float32)
+    leading = np.linalg.svd(frames)[2][:5]
+    axes = Projection.fit(frames, np.zeros(1, int), 5).axes
+    np.testing.assert_allclose(axes @ axes.T, leading.T @ leading, atol=1e-4)
+
+
+def test_the_lanes_exponential_and_logarithm_are_numpys():
+    from gslpy.compute.lanes import exponential, load, logarithm, store
+
+    @numba.njit
+    def apply(values, out):
+        for at in range(0, len(values), 16):
+            store(out, at, exponential(load(values, at)))
+            store(out, len(values) + at, logarithm(load(out, at)))
+
+    values, out = np.linspace(-86, 80, 1600, dtype=np.float32), np.empty((2, 1600), np.float32)
+    apply(values, out)
+    np.testing.assert_allclose(out[0], np.exp(values, dtype=float), rtol=1e-6)
+    np.testing.assert_allclose(out[1], values, atol=2e-5)

@@ -20,7 +20,7 @@ from gslpy.graph.affinity import along_time
 from gslpy.graph.embedding import Projection
 from gslpy.io.units import Units
 from gslpy.sequence.state_bigram import StateBigram, count_pairs
-from gslpy.smoothing import spans
+from gslpy.smoothing import inputs
 from gslpy.smoothing.embed import discriminant_points, poll_taps
 
 
@@ -48,8 +48,9 @@ def test_the_poll_is_its_equation():
     made = make_states(speakers=1, utterances=4, frames=400)
     first, features = (np.concatenate(list(table.values())).astype(float) for table in made.given[:2])
     lengths = [len(rows) for rows in made.posteriors.values()]
-    span = spans.Inputs.open(*made.given, spans.ReadingOptions(units="states")).load(list(made.posteriors))
+    span = inputs.Inputs.open(*made.given, inputs.ReadingOptions(units="states")).load(list(made.posteriors))
     points = discriminant_points(span, leading(span.posteriors), None, 48).astype(float)
+    points = np.rint(32767 * points) / 32767  # as the search holds them
     times = np.arange(len(first)) + 15 * np.repeat(np.arange(4), lengths)
     cosines = np.where(abs(times[:, None] - times) > 15, points @ points.T, -np.inf)
     nearest = np.where(cosines >= np.sort(cosines, axis=1)[:, [-20]], cosines, -np.inf)
@@ -223,7 +224,7 @@ def test_a_pdf_that_was_never_seen_gets_no_boost(made):
 def test_a_graph_covers_a_speaker_whatever_the_width(made, monkeypatch, caplog, output_type):
     options = {"priors": made.counts, "units": "states", "output_type": output_type, "vote_weight": 2}
     whole = smooth_posteriors(*made.given, **options)
-    monkeypatch.setattr(spans, "SPAN_VALUES", 72 * 1500)
+    monkeypatch.setattr(inputs, "SPAN_VALUES", 72 * 1500)
     parts = smooth_posteriors(*made.given, **options)
     assert "smoothing of 2 span(s)" in caplog.messages[-1]
     assert all((parts[key].argmax(axis=1) == whole[key].argmax(axis=1)).mean() > 0.999 for key in whole)
@@ -232,7 +233,7 @@ def test_a_graph_covers_a_speaker_whatever_the_width(made, monkeypatch, caplog, 
 
 def test_a_wide_speaker_is_never_held_whole(monkeypatch):
     made = make_states(2000, speakers=1, utterances=24, frames=400)
-    monkeypatch.setattr(spans, "SPAN_VALUES", 2**20)
+    monkeypatch.setattr(inputs, "SPAN_VALUES", 2**20)
     loglikes(made, ({"s0-u0": made.posteriors["s0-u0"]}, *made.given[1:]))  # compiles
     tracemalloc.start()
     loglikes(made, out="out.ark")

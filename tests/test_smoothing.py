@@ -220,11 +220,11 @@ def test_labelled_frames_are_kept_and_help_their_speaker():
 
 def test_a_long_speaker_is_cut_into_bounded_spans(speech, monkeypatch):
     from gslpy.io.options import ReadingOptions
-    from gslpy.smoothing import spans
+    from gslpy.smoothing.inputs import Inputs
     from gslpy.smoothing.options import AcousticOptions
 
-    monkeypatch.setattr(spans, "SPAN_FRAMES", 450)
-    inputs = spans.Inputs.open(speech.posteriors, None, dict.fromkeys(speech.posteriors, "one"), ReadingOptions())
+    monkeypatch.setattr("gslpy.smoothing.inputs.SPAN_FRAMES", 450)
+    inputs = Inputs.open(speech.posteriors, None, dict.fromkeys(speech.posteriors, "one"), ReadingOptions())
     groups = inputs.groups(AcousticOptions())
     assert len(groups) == 3 and [key for group in groups for key in group] == list(speech.posteriors)
 

@@ -16,7 +16,7 @@ from gslpy.graph.embedding import Projection, unit_rows
 from gslpy.io.datadir import write_table
 from gslpy.io.intervals import read_tiers
 from gslpy.io.text import read_table
-from gslpy.smoothing import spans
+from gslpy.smoothing import inputs
 
 
 def tune(made, text=None, **options):
@@ -197,7 +197,7 @@ def test_transcripts_and_a_decoders_votes_are_heard_without_a_model():
 
 def test_groups_are_bounded_and_do_not_depend_on_jobs(monkeypatch):
     made = make_ctc(slips=0.2)
-    monkeypatch.setattr(spans, "TOKEN_FRAMES", 3000)
+    monkeypatch.setattr(inputs, "TOKEN_FRAMES", 3000)
     expected = smooth_posteriors(*made.given, tokens=LETTERS)
     shards = [smooth_posteriors(*made.given, tokens=LETTERS, shard=f"{n}/5") for n in range(1, 6)]
     assert sum(map(bool, shards)) == 3
@@ -207,7 +207,7 @@ def test_groups_are_bounded_and_do_not_depend_on_jobs(monkeypatch):
 def test_neither_parts_nor_the_archives_order_change_the_result(monkeypatch):
     made = make_ctc(slips=0.2)
     expected = dict(reversed(smooth_posteriors(*made.given, model=prose_model()).items()))
-    monkeypatch.setattr(spans, "SPAN_VALUES", 2000 * 53)  # one span in four parts
+    monkeypatch.setattr(inputs, "SPAN_VALUES", 2000 * 53)  # one span in four parts
     found = smooth_posteriors(dict(reversed(made.posteriors.items())), *made.given[1:], model=prose_model())
     assert_tables_close(found, expected, atol=1e-5)
 

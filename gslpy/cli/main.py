@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import re
 import resource
 import signal
@@ -97,6 +98,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwinding removes the temporary files
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))
+    # PyTorch's threads wait for each other in a busy loop, by default for milliseconds. On shared cores that keeps
+    # out the very thread that they wait for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
     try:
         cli(prog_name="gslpy")

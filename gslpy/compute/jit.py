@@ -15,9 +15,8 @@ _compile: Any = numba.njit
 _SETTINGS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
-def _load_or_compile(cached: Any, arguments: tuple[Any, ...]) -> None:
+def _load_or_compile(cached: Any, signature: tuple[Any, ...]) -> None:
     """Unlocked, two jobs on different processors can claim one file of the cache, and then run each other's code."""
-    signature = tuple(map(numba.typeof, arguments))
     with locked(os.path.join(cached.stats.cache_path, "gslpy.lock")):
         try:
             cached.compile(signature)
@@ -28,19 +27,18 @@ def _load_or_compile(cached: Any, arguments: tuple[Any, ...]) -> None:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use. The result runs without the GIL, and a cache that fails only costs a compilation."""
-    compiled = None
+    compiled: dict[object, Any] = {}  # by the first argument's dtype
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
+        if (kind := getattr(arguments[0], "dtype", None)) not in compiled:
             ready = _compile(function, nogil=True, **_SETTINGS)
             with suppress(RuntimeError, OSError):  # no writable folder, or a full disk
                 cached = _compile(function, nogil=True, cache=True, **_SETTINGS)
-                _load_or_compile(cached, arguments)
+                _load_or_compile(cached, tuple(map(numba.typeof, arguments)))
                 ready = cached
-            compiled = ready
-        return compiled(*arguments)
+            compiled[kind] = ready
+        return compiled[kind](*arguments)
 
     return call
 

@@ -3,10 +3,11 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,6 +32,10 @@ def _pool(threads: int, process: int) -> Any:
     return ThreadPoolExecutor(threads, initializer=lambda: setattr(_state, "worker", True))
 
 
+def _submit(function: Callable[[T], R], item: T) -> Any:
+    return _pool(thread_count(), os.getpid()).submit(copy_context().run, function, item)
+
+
 @cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
@@ -43,7 +48,7 @@ def serial_blas() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Iterator[R]:
+def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Generator[R, None, None]:
     """`map` on threads, in order, with at most `ahead` results pending. Nested calls run in place."""
     items, threads = list(items), thread_count()
     if len(items) < 2 or threads < 2 or ahead == 1 or hasattr(_state, "worker"):
@@ -54,12 +59,43 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | No
         for item in items:
             if len(pending) >= (ahead or 4 * threads):
                 yield pending.popleft().result()
-            pending.append(_pool(threads, os.getpid()).submit(copy_context().run, function, item))
+            pending.append(_submit(function, item))
         while pending:
             yield pending.popleft().result()
     finally:
         for future in pending:
             future.cancel()
+
+
+def parallel_stream(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Generator[R, None, None]:
+    """As `parallel_map`, for items that may be slow to come. A thread waits for them, so that no result has to."""
+    if thread_count() < 2 or ahead == 1 or hasattr(_state, "worker"):
+        yield from map(function, items)
+        return
+    pending: SimpleQueue[Any] = SimpleQueue()
+    room = threading.Semaphore(ahead - 1)
+    stopped = threading.Event()
+
+    def submit() -> None:
+        try:
+            for item in items:
+                pending.put(_submit(function, item))
+                if room.acquire() and stopped.is_set():
+                    break
+            pending.put(None)
+        except Exception as error:
+            pending.put(error)
+
+    threading.Thread(target=copy_context().run, args=(submit,), daemon=True).start()
+    try:
+        for future in iter(pending.get, None):
+            if isinstance(future, Exception):
+                raise future
+            yield future.result()
+            room.release()
+    finally:
+        stopped.set()
+        room.release()
 
 
 def parallel_ranges(function: Callable[[int, int], R], count: int, grain: int) -> list[R]:

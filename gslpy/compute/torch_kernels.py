@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gslpy.arrays import Array
-from gslpy.compute.layout import SLACK, Tree
+from gslpy.compute.layout import ONE, SLACK, Tree
 from gslpy.limits import check_edges
 
 _BLOCK = 2**27  # values in the largest temporary tensor
@@ -52,6 +52,8 @@ def cosine_scan(
     device: str,
 ) -> tuple[Array, Array]:
     asking, probed, candidates, cell, asked, time = _on(device, queries, probes, points, cells, *times)
+    if points.dtype == np.int16:
+        asking, candidates = asking / ONE, candidates / ONE
     best = torch.full((len(queries), k), -math.inf, device=device)
     found = torch.zeros((len(queries), k), dtype=torch.int64, device=device)
     step = max(1, _BLOCK // len(points))

@@ -14,12 +14,13 @@ _VOTERS = 2**15  # rows that decide the discriminant axes
 _SCATTER_FLOOR = 0.05  # of a normalised column's variance
 _DISCRIMINANT_WIDTH = 128  # frames that are not spliced are reduced to this first
 _FEWEST_AXES = 8
+_NO_ENERGY = 1e-6  # of the leading axis's: what rounding leaves
 _ALONE = np.zeros(1, int)
 
 
 def unit_rows(vectors: Array) -> Array:
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.ascontiguousarray(vectors / np.maximum(norms, 1e-20)[:, None], np.float32)
+    return np.ascontiguousarray(vectors * (1 / np.maximum(norms, 1e-20))[:, None], np.float32)
 
 
 def _spliced(frames: Array, rows: Array, taps: Array) -> Array:
@@ -31,6 +32,14 @@ def _orthonormal(vectors: Array) -> Array:
     precise = vectors.astype(np.float64)
     energies, axes = np.linalg.eigh(precise.T @ precise)
     return vectors @ (axes / np.sqrt(np.maximum(energies, 1e-10 * energies[-1] + 1e-30))).astype(np.float32)
+
+
+def _principal(sample: Array, count: int) -> tuple[Array, Array]:
+    """At least the `count` leading axes, last, and their energies. It is the shorter side that costs its cube."""
+    if not count < len(sample) < sample.shape[1]:
+        return np.linalg.eigh(sample.T @ sample)
+    energies, mixtures = np.linalg.eigh(sample @ sample.T)
+    return energies, unit_rows(mixtures.T @ sample).T * (energies > _NO_ENERGY * energies[-1])
 
 
 class Projection(NamedTuple):
@@ -53,7 +62,7 @@ class Projection(NamedTuple):
             if 2 * dimensions >= _SKETCH:  # it would blur the weaker axes, so it is turned towards the data
                 sketch = _orthonormal(sample.T @ (sample @ sketch))
             sample = sample @ sketch
-        energies, axes = np.linalg.eigh(sample.T @ sample)
+        energies, axes = _principal(sample, dimensions)
         energies = np.maximum(energies[-dimensions:] / max(energies[-1], 1e-20), 1e-3)
         axes = axes[:, -dimensions:] / energies ** (whitening / 2)
         return cls(taps, axes if sketch is None else sketch @ axes)

@@ -20,7 +20,7 @@ from gslpy.io.streams import is_pipe, open_input, spool
 
 _KEY = re.compile(rb"\s*([^\x00-\x20\x7f]+)([ \t]|(?=\r?\n))")
 _LOCATION = re.compile(r"(.+?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
-_LONGEST_KEY = 1024
+_USUAL_KEY, _LONGEST_KEY = 64, 1024  # bytes. To look further ahead in a pipe is to wait for the next record.
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,32 @@ def split_location(location: str) -> tuple[str, int, str]:
     return match[1], int(match[2] or 0), match[3] or ""
 
 
+def keyed_records(
+    stream: IO[bytes], name: str, integers: bool, last: str | None = None
+) -> Iterator[tuple[str, Record]]:
+    """Those of an archive, which may go on from the utterance `last`."""
+    position = 3 if stream.read(3) == codecs.BOM_UTF8 else 0
+    while stream.seek(position) >= 0 and (head := stream.read(_USUAL_KEY)):
+        if head.isspace():
+            position += len(head)
+            continue
+        match = _KEY.match(head) or _KEY.match(head + stream.read(_LONGEST_KEY))
+        if match is None:
+            place = "at its start" if last is None else f"after utterance {last}"
+            raise InputError(f"{name}: cut short or damaged {place}, where a key should be")
+        last = match[1].decode(errors="surrogateescape")
+        stream.seek(position + match.end())
+        with located(name, last):
+            record = records.measure(stream, integers)
+        yield last, record
+        position = record.end
+
+
 class Archive(Mapping[str, Array]):
     """A Kaldi table by utterance, in the file's order. Memory does not grow with the size of its values.
 
     With `problems`, faults are appended to it and the records that can be reached are kept. `entries`
-    stand for the lines of a script file.
+    stand for the lines of a script file. Messages call it `name`, if that is given.
     """
 
     def __init__(
@@ -45,12 +66,9 @@ class Archive(Mapping[str, Array]):
         integers: bool = False,
         problems: Problems | None = None,
         entries: Mapping[str, str] | None = None,
+        name: str | None = None,
     ):
-        self.name = str(specifier)
-        self.records: dict[str, Record] = {}
-        self._integers = integers
-        self._ranges: dict[str, tuple[slice, slice]] = {}
-        self._spools: list[IO[bytes]] = []  # kept open, since closing one deletes it
+        self._begin(name or str(specifier), integers)
         source = parse_specifier(specifier)
         found = Problems() if problems is None else problems
         with found.noting():
@@ -67,8 +85,16 @@ class Archive(Mapping[str, Array]):
         self.sparse = any(record.kind in records.SPARSE for record in self.records.values())
         if self.sparse:
             self._remeasure_single_frames()
-        # A Posterior archive does not state its width. Callers that know it may raise this.
         self.columns = max((record.columns for record in self.records.values()), default=0)
+
+    def _begin(self, name: str, integers: bool) -> None:
+        self.name = name
+        self.records: dict[str, Record] = {}
+        self.sparse = False
+        self.columns = 0  # A Posterior archive does not state its width. Callers that know it may raise this.
+        self._integers = integers
+        self._ranges: dict[str, tuple[slice, slice]] = {}
+        self._spools: list[IO[bytes]] = []  # kept open, since closing one deletes it
 
     def _open(self, name: str) -> IO[bytes]:
         stream = open_input(name)
@@ -86,23 +112,10 @@ class Archive(Mapping[str, Array]):
 
     def _index_archive(self, name: str, problems: Problems) -> None:
         with self._open(name) as stream:
-            position = 3 if stream.read(3) == codecs.BOM_UTF8 else 0
-            while stream.seek(position) >= 0 and (head := stream.read(_LONGEST_KEY)):
-                if head.isspace():
-                    position += len(head)
-                    continue
-                match = _KEY.match(head)
-                if match is None:
-                    last = f"after utterance {next(reversed(self.records))}" if self.records else "at its start"
-                    raise InputError(f"{self.name}: cut short or damaged {last}, where a key should be")
-                key = match[1].decode(errors="surrogateescape")
-                stream.seek(position + match.end())
-                with located(self.name, key):
-                    record = records.measure(stream, self._integers)
+            for key, record in keyed_records(stream, self.name, self._integers):
                 if key in self.records:
                     problems.append(f"{self.name}: duplicate key {key}")
                 self.records[key] = record
-                position = record.end
 
     def _open_entry(self, path: str, key: str) -> IO[bytes]:
         with located(self.name, key):
@@ -150,6 +163,13 @@ class Archive(Mapping[str, Array]):
         with located(self.name, key):
             values = records.decode(record, self.columns)
         return values[self._ranges[key][: values.ndim]] if key in self._ranges else values
+
+    def entries(self, key: str) -> tuple[Array, Array, Array] | None:
+        """A whole Posterior's frames, columns and weights, which are far fewer than its matrix has."""
+        if self.records[key].kind not in records.SPARSE or key in self._ranges:
+            return None
+        with located(self.name, key):
+            return records.decode_pairs(self.records[key])[0]
 
     def __contains__(self, key: object) -> bool:
         return key in self.records

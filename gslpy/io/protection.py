@@ -1,7 +1,7 @@
 """No output replaces an input. Every file that a public function reads is noted, and checked before each write."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
@@ -14,6 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _read: ContextVar[set[tuple[int, int]] | None] = ContextVar("read", default=None)
+_named: ContextVar[set[tuple[int, int]] | None] = ContextVar("named", default=None)
 
 
 def _identity(path: str | Path) -> tuple[int, int] | None:
@@ -27,11 +28,12 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
 def keeps_inputs(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        token = _read.set(set())
+        read, named = _read.set(set()), _named.set(set())
         try:
             return function(*arguments, **keywords)
         finally:
-            _read.reset(token)
+            _read.reset(read)
+            _named.reset(named)
 
     return call
 
@@ -44,6 +46,16 @@ def unnoted(function: Callable[P, R]) -> Callable[P, R]:
 def note_input(path: str | Path) -> None:
     if (read := _read.get()) is not None and (identity := _identity(path)):
         read.add(identity)
+
+
+def note_named(words: Iterable[str]) -> None:
+    """The words of a command that gives an input. It may still be reading the files among them."""
+    if (named := _named.get()) is not None:
+        named.update(filter(None, map(_identity, filter(os.path.isfile, words))))
+
+
+def may_be_input(path: str | Path) -> bool:
+    return any(_identity(path) in (noted.get() or ()) for noted in (_read, _named))
 
 
 def release_input(path: str | Path) -> None:

@@ -19,6 +19,7 @@ INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 PAIR = np.dtype([("index_size", "u1"), ("index", "<i4"), ("weight_size", "u1"), ("weight", "<f4")])
 SPARSE = ("posterior", "text-posterior")
 _ONE_FRAME = re.compile(rb"\[( \d+ (1|1\.0|0\.\d+|[\d.]+e-\d+))+ ] ?")  # of a Posterior in text
+_FM_HEADER = 15  # bytes
 _CUT = "the archive ends inside this record: it was cut short"
 _NOT_POSTERIOR = "neither a matrix nor a Posterior: the archive is damaged, or it holds alignments"
 
@@ -158,18 +159,32 @@ def _numbers(words: list[bytes] | list[list[bytes]], dtype: type) -> Array:
         raise InputError("the text holds something other than numbers") from None
 
 
+def decode_pairs(record: Record) -> Pairs:
+    """Of a Posterior."""
+    with open(record.path, "rb") as stream:
+        if record.kind == "posterior":
+            stream.seek(record.start + 7)
+            return _read_pairs(stream, record.rows)
+        stream.seek(record.start)
+        return _parse_pairs(_take(stream, record.end - record.start))
+
+
 def decode(record: Record, columns: int = 0) -> Array:
     """The record's values. A Posterior becomes a dense matrix `columns` wide."""
     if record.kind in ("FM", "DM", "CM", "CM2", "CM3"):
         if not record.rows:
             return np.zeros((0, record.columns), np.float32)
+        if record.kind == "FM":  # Kaldi's reader would copy it twice, and hold the GIL
+            values = np.fromfile(record.path, "<f4", record.rows * record.columns, offset=record.start + _FM_HEADER)
+            if values.size < record.rows * record.columns:
+                raise InputError(_CUT)
+            return values.reshape(record.rows, record.columns)
         import kaldi_native_io
 
         return np.asarray(kaldi_native_io.FloatMatrix.read(f"{record.path}:{record.start}").numpy())
+    if record.kind in SPARSE:
+        return _densify(decode_pairs(record), record.rows, columns)
     with open(record.path, "rb") as stream:
-        if record.kind == "posterior":
-            stream.seek(record.start + 7)
-            return _densify(_read_pairs(stream, record.rows), record.rows, columns)
         stream.seek(record.start)
         data = _take(stream, record.end - record.start)
     if record.kind in ("FV", "DV"):
@@ -179,8 +194,6 @@ def decode(record: Record, columns: int = 0) -> Array:
         if (items["size"] != 4).any():
             raise InputError("not a vector of integers: the archive is damaged, or it holds Posteriors")
         return items["value"].astype(np.int32)
-    if record.kind == "text-posterior":
-        return _densify(_parse_pairs(data), record.rows, columns)
     if data.partition(b"]")[2].strip() or data.count(b"[") > 1:
         raise InputError("text follows the closing bracket, or a bracket is missing")
     data = data.translate(None, b"[]")

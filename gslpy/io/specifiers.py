@@ -19,6 +19,7 @@ class Specifier(NamedTuple):
     text: bool = False
     permissive: bool = False
     implied: bool = False  # whether only the script file was named, and not the archive beside it
+    sorted: bool = False
 
 
 def parse_specifier(specifier: str | Path, writing: bool = False) -> Specifier:
@@ -35,7 +36,8 @@ def parse_specifier(specifier: str | Path, writing: bool = False) -> Specifier:
     if flags - _FLAGS or not target:
         raise InputError(f"{name}: not a Kaldi specifier; write for example ark:FILE or scp:FILE")
     if not flags >= {"ark", "scp"}:
-        return Specifier(target if "ark" in flags else None, target if "scp" in flags else None, text, "p" in flags)
+        files = (target if "ark" in flags else None), (target if "scp" in flags else None)
+        return Specifier(*files, text, "p" in flags, sorted="s" in flags)
     ark, _, scp = target.partition(",")
     if not writing or not scp or ark == scp:
         raise InputError(f"{name}: ark,scp is for output and needs two files, as in ark,scp:a.ark,a.scp")

@@ -2,21 +2,26 @@
 
 import atexit
 import errno
+import fcntl
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from gslpy.errors import InputError
-from gslpy.io.protection import note_input, refuse_input
+from gslpy.io.protection import may_be_input, note_input, note_named, refuse_input
 
+PIPE_BYTES = 2**20
 _SHELL = ["bash", "-o", "pipefail", "-c"]
 _SIGPIPE = 141  # as in `cat big | head |`, where the early stop is meant
+_WORDS = re.compile(r"""[^\s'":,=<>|;&()]+""")
+_WRITTEN = re.compile(rf"""(?:>|\bark[a-z,]*:)[\s'"]*({_WORDS.pattern})""")  # or read, for all that a command shows
 
 _spools: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
 
@@ -25,14 +30,51 @@ def is_pipe(name: str | Path) -> bool:
     return isinstance(name, str) and name.rstrip().endswith("|")
 
 
-def run_pipe(command: str, stream: IO[bytes], writing: bool = False) -> None:
-    """Run a shell command with `stream` as its output, or as its input if `writing`."""
-    import subprocess
+def is_flowing(name: str | Path) -> bool:
+    """Whether the input is a command, standard input, a named pipe or a device."""
+    return name == "-" or is_pipe(name) or (os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)))
 
-    ends = {"stdin": stream} if writing else {"stdout": stream}
-    status = subprocess.call([*_SHELL, command], **ends)  # type: ignore[arg-type]
-    if status and (writing or status != _SIGPIPE):
+
+def widen(pipe: IO[bytes]) -> None:
+    """At the usual 64 KiB, the two ends spend their time waking each other. Only Linux lets it be changed."""
+    with suppress(AttributeError, OSError):
+        fcntl.fcntl(pipe.fileno(), fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def _check_status(command: str, status: int) -> None:
+    if status:
         raise InputError(f"the pipe `{command.strip()}` failed with status {status}")
+
+
+class Inflow(AbstractContextManager["Inflow"]):
+    """An input that `is_flowing`. A command that has failed is an error at the end of its output."""
+
+    def __init__(self, name: str | Path):
+        self._command = str(name).rstrip()[:-1]
+        self._process = None
+        if is_pipe(name):
+            import subprocess
+
+            note_named(_WORDS.findall(self._command))
+            self._process = subprocess.Popen([*_SHELL, self._command], bufsize=0, stdout=subprocess.PIPE)
+        # Unbuffered, since a thread that waits in Python's own stdin keeps the interpreter from ending.
+        source = sys.stdin.fileno() if name == "-" else name
+        stream: Any = self._process.stdout if self._process else open(source, "rb", 0, closefd=name != "-")  # noqa: SIM115
+        self._stream = stream
+        widen(stream)
+
+    def read(self, size: int = PIPE_BYTES) -> bytes:
+        """What has come, and nothing only at the end."""
+        data: bytes = self._stream.read(size)
+        if not data and self._process and self._process.wait() != _SIGPIPE:
+            _check_status(self._command, self._process.returncode)
+        return data
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
 
 
 def spool() -> IO[bytes]:
@@ -51,21 +93,16 @@ def _close_spools() -> None:
 
 def open_input(name: str | Path) -> IO[bytes]:
     """A seekable binary file with a path. Pipes and gzip files are first copied to a temporary file."""
-    if name != "-" and not is_pipe(name) and os.path.isfile(name):
-        stream: IO[bytes] = open(os.path.abspath(name), "rb")  # noqa: SIM115
+    if is_flowing(name):
+        stream = spool()
+        with Inflow(name) as inflow:
+            shutil.copyfileobj(inflow, stream)
+        stream.seek(0)
+    elif os.path.isfile(name):
+        stream = open(os.path.abspath(name), "rb")  # noqa: SIM115
         note_input(name)
     else:
-        stream = spool()
-        if is_pipe(name):
-            run_pipe(str(name).rstrip()[:-1], stream)
-        elif name == "-":
-            shutil.copyfileobj(sys.stdin.buffer, stream)
-        elif not os.path.exists(name) or os.path.isdir(name):
-            raise InputError(f"{name}: no such file")
-        else:
-            with open(name, "rb") as device:
-                shutil.copyfileobj(device, stream)
-        stream.seek(0)
+        raise InputError(f"{name}: no such file")
     if stream.read(2) == b"\x1f\x8b":
         stream = _unzipped(stream, name)
     stream.seek(0)
@@ -103,11 +140,15 @@ def check_output(name: str | Path) -> None:
 
 
 @contextmanager
-def open_output(name: str | Path) -> Iterator[IO[bytes]]:
-    """A temporary file whose content reaches `name` only if the block succeeds."""
+def open_output(name: str | Path, at_once: bool = False) -> Iterator[IO[bytes]]:
+    """A temporary file whose content reaches `name` only if the block succeeds.
+
+    With `at_once`, a pipe or a device gets what is written as it is written, unless its command may replace an input.
+    """
     check_output(name)
+    send = _outflow if at_once and not any(map(may_be_input, _WRITTEN.findall(str(name)))) else _held_back
     try:
-        with _replacing(Path(name).resolve()) if is_plain_output(name) else _sending(name) as stream:
+        with _replacing(Path(name).resolve()) if is_plain_output(name) else send(name) as stream:
             if str(name).endswith(".gz") and not str(name).startswith("|"):
                 import gzip
 
@@ -141,21 +182,41 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _sending(name: str | Path) -> Iterator[IO[bytes]]:
-    with spool() as stream:
+def _into_command(command: str) -> Iterator[IO[bytes]]:
+    import subprocess
+
+    process = subprocess.Popen([*_SHELL, command], stdin=subprocess.PIPE)
+    assert process.stdin is not None
+    try:
+        with suppress(BrokenPipeError):  # as in `| head`. The command's status says whether it was meant.
+            yield process.stdin
+    finally:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        process.wait()
+    _check_status(command, process.returncode)
+
+
+@contextmanager
+def _outflow(name: str | Path) -> Iterator[IO[bytes]]:
+    opened: AbstractContextManager[IO[bytes]]
+    if isinstance(name, str) and name.startswith("|"):
+        opened = _into_command(name[1:])
+    else:
+        opened = nullcontext(sys.stdout.buffer) if name == "-" else open(name, "ab")  # noqa: SIM115
+    with opened as stream:
+        widen(stream)
         yield stream
         stream.flush()
-        os.lseek(stream.fileno(), 0, os.SEEK_SET)
-        if isinstance(name, str) and name.startswith("|"):
-            run_pipe(name[1:], stream, writing=True)
-            return
-        with open(stream.name, "rb") as source:
-            if name == "-":
-                shutil.copyfileobj(source, sys.stdout.buffer)
-                sys.stdout.buffer.flush()
-            else:
-                with open(name, "ab") as device:
-                    shutil.copyfileobj(source, device)
+
+
+@contextmanager
+def _held_back(name: str | Path) -> Iterator[IO[bytes]]:
+    with spool() as stream:
+        yield stream
+        stream.seek(0)
+        with _outflow(name) as outflow:
+            shutil.copyfileobj(stream, outflow)
 
 
 def write_text(name: str | Path, text: str) -> None:

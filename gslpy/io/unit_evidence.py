@@ -1,7 +1,11 @@
-"""Deciding what the columns are where nobody has said: once, from a fixed sample of the whole input."""
+"""Deciding what the columns are where nobody has said: once, from a fixed sample of the whole input.
+
+Of a pipe, only as much is awaited as leaves no doubt.
+"""
 
 import logging
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -19,6 +23,7 @@ _SAMPLE_VALUES = 2**22
 _SHORT_RUNS, _PHONE_PERSISTENCE = (0.3, 0.52), (0.6, 0.47)
 _CONFIDENCE = 0.7  # to which flatter posteriors are sharpened, since they seem to last longer than they do
 _BACKGROUND_RUNS = 0.25
+_SPEAKERS_MARGIN, _SAMPLES_MARGIN = 0.03, 2.0  # the second over the root of the frames
 _LARGEST_INVENTORY = 256  # without names, more columns than this are not trusted to be phones
 
 log = logging.getLogger(__name__)
@@ -30,7 +35,10 @@ def sample_of(posteriors: Posteriors) -> Array:
     room = min(_SAMPLE_FRAMES, _SAMPLE_VALUES // posteriors.columns)
     count = -(-room * len(keys) // sum(posteriors.rows.values()))
     places = np.unique(np.linspace(0, len(keys) - 1, count).astype(int))
-    sample = np.concatenate([posteriors[keys[place]][:room] for place in places])
+    return np.concatenate([posteriors[keys[place]][:room] for place in places])
+
+
+def sharpened(sample: Array) -> Array:
     return raised(sample, sharpening_power(sample, _CONFIDENCE))
 
 
@@ -55,21 +63,40 @@ def commonest(posteriors: Array) -> tuple[int, float, float]:
     return column, float(np.mean(best == column)), float(np.mean(runs(best)[0] == column))
 
 
-def _kind(sample: Array, named: bool) -> tuple[str, str]:
-    """The kind, and the reason for it. In doubt it is `classes`, whose defaults are safe for all."""
+def _kind(sample: Array, named: bool, margin: float = 0.0) -> tuple[str, str]:
+    """The kind, and the reason for it. In doubt it is `classes`, whose defaults are safe for all.
+
+    `margin` makes the tests for phones and for states harder to pass.
+    """
     columns = sample.shape[1]
-    short = np.mean(np.diff(runs(sample.argmax(axis=1))[1]) < STATES)
-    lasting = persistence(sample) >= np.interp(short, _SHORT_RUNS, _PHONE_PERSISTENCE)
+
+    @cache
+    def lasting() -> bool:
+        short = np.mean(np.diff(runs(sample.argmax(axis=1))[1]) < STATES)
+        return bool(persistence(sharpened(sample)) >= np.interp(short, _SHORT_RUNS, _PHONE_PERSISTENCE) + margin)
+
     _, of_frames, of_runs = commonest(sample)
     # Silence may be as common as a blank or a background class, but it does not come between most of the others.
-    between = of_runs >= _BACKGROUND_RUNS and of_frames >= (0.5 if lasting else 0.3)
-    if between and not lasting and columns > 2:
+    between = of_runs + margin >= _BACKGROUND_RUNS and of_frames + margin >= (0.5 if lasting() else 0.3)
+    if between and not lasting() and columns > 2:
         return "ctc", "brief tokens stand between runs of one column"
     if columns > (MAX_LOOP if named else _LARGEST_INVENTORY):
         return "states", "there are more than any phone set has"
     if between:
         return "classes", "one column comes between the others"
-    return ("phones", "they last three frames or more") if lasting else ("classes", "they are too brief for phones")
+    return ("phones", "they last three frames or more") if lasting() else ("classes", "they are too brief for phones")
+
+
+def _await_evidence(stated: Units, posteriors: Posteriors, named: bool) -> None:
+    """Read a pipe until its rest is unlikely to matter. CTC tokens, and any units in doubt, are read to the end."""
+    frames = sum(posteriors.rows.values())
+    while posteriors.arriving:
+        margin = _SPEAKERS_MARGIN + _SAMPLES_MARGIN / min(frames, _SAMPLE_FRAMES) ** 0.5
+        if stated.kind is None and _kind(sample_of(posteriors), named, margin)[0] in ("phones", "states"):
+            return
+        wanted = 2 * frames
+        while frames < wanted and (keys := posteriors.more()):
+            frames += sum(posteriors.rows[key] for key in keys)
 
 
 def settled(stated: Units, posteriors: Posteriors) -> Units:
@@ -79,13 +106,15 @@ def settled(stated: Units, posteriors: Posteriors) -> Units:
     if not posteriors.columns:
         units = replace(units, kind=units.kind or "classes", blank=units.blank or (0 if units.kind == "ctc" else None))
     elif units.kind is None or (units.kind == "ctc" and units.blank is None):
+        named = not all(name.isdigit() for name in units.names)
+        _await_evidence(units, posteriors, named)
         sample = sample_of(posteriors)
         if units.kind is None:
-            kind, why = _kind(sample, named=not all(name.isdigit() for name in units.names))
+            kind, why = _kind(sample, named)
             units = replace(units, kind=kind, stated=False)
             reason = f" (decided from the posteriors: {why}; --units says otherwise)"
         if stated.kind == "ctc" and units.names:
-            names, column = fitted(units.names, sample.sum(axis=0))
+            names, column = fitted(units.names, sharpened(sample).sum(axis=0))
             units = replace(units, names=names, blank=column)
         elif units.kind == "ctc":
             units = replace(units, blank=commonest(sample)[0])

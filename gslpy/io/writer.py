@@ -1,4 +1,4 @@
-"""Writing Kaldi tables, whole or not at all.
+"""Writing Kaldi tables: a file whole or not at all, and a pipe record by record.
 
 Records are laid out here rather than by Kaldi's writer, so that a full disk is an exception and the
 script file can point at the archive's final name.
@@ -8,6 +8,7 @@ import os
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +20,7 @@ from gslpy.io.archive import Archive, split_location
 from gslpy.io.protection import refuse_input, unnoted
 from gslpy.io.records import INTEGER, PAIR
 from gslpy.io.specifiers import Specifier, parse_specifier
-from gslpy.io.streams import is_pipe, is_plain_output, open_output, spool
+from gslpy.io.streams import check_output, is_pipe, is_plain_output, open_output, spool
 from gslpy.io.text import read_table
 
 SMALLEST_POSTERIOR = 1e-4  # smaller entries are left out of Posterior archives
@@ -127,9 +128,13 @@ def write_archive(
         )
     if target.scp and (not is_plain_output(target.ark) or target.ark.endswith(".gz")):
         raise InputError(f"{specifier}: a script file can only point into a plain, uncompressed archive")
+    if not is_plain_output(target.ark):  # a command is not started, and so replaces nothing, until there is a record
+        check_output(target.ark)
+        pairs = iter(pairs)
+        pairs = chain(list(islice(pairs, 1)), pairs)
     with ExitStack() as stack:
         script = stack.enter_context(open_output(target.scp)) if target.scp else None
-        archive = stack.enter_context(open_output(target.ark))
+        archive = stack.enter_context(open_output(target.ark, at_once=True))
         offsets = write_records(archive, pairs, order, target.text, sparse)
         if script:
             path = os.path.abspath(target.ark)
@@ -156,10 +161,11 @@ def write_records(
     """Write the records in `order`, holding those that arrive early on disk. Returns their offsets, in a file."""
     offsets: dict[str, int] = {}
     early: dict[str, tuple[int, int]] = {}
+    flowing = not stream.seekable()
 
     def begin(key: str) -> None:
         stream.write(_encode(f"{key} "))
-        offsets[key] = stream.tell() if stream.seekable() else 0
+        offsets[key] = 0 if flowing else stream.tell()
 
     with ExitStack() as stack:
         waiting = None
@@ -179,5 +185,7 @@ def write_records(
                 begin(key)
                 waiting.seek(start)
                 stream.write(waiting.read(size))
+            if flowing:
+                stream.flush()
     require_keys(order or (), offsets, "the output")
     return offsets

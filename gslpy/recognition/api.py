@@ -25,9 +25,9 @@ from gslpy.recognition.landmarks import Detectors
 from gslpy.recognition.options import DECODED_FORMS, DECODED_OR_TEXT, GmmOptions, LandmarkOptions
 from gslpy.recognition.selection import train_recognizer
 from gslpy.recognition.tokens import decode_tokens
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import DecodingOptions
-from gslpy.smoothing.spans import Inputs
 
 Transcripts = Mapping[str, str] | str | Path  # each utterance's phones, or a file of such lines
 

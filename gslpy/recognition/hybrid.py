@@ -9,9 +9,10 @@ import numpy as np
 from gslpy.arrays import Array
 from gslpy.errors import InputError, located
 from gslpy.sequence.decoding import Segments, align, decode
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.pipeline import Smoother
-from gslpy.smoothing.spans import Inputs, Span
+from gslpy.smoothing.spans import Span
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,5 @@ def decode_table(
         return results
 
     nothing = Segments(np.zeros(0, np.int32), np.zeros(1, int))
-    yield from ((key, nothing) for key in inputs.empty_keys())
-    for results in inputs.map(recognise, options, "decoding"):
+    for results in inputs.map(recognise, options, "decoding", lambda keys: [(key, nothing) for key in keys]):
         yield from results

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from gslpy.arrays import Array
 from gslpy.errors import InputError, first_few
 from gslpy.io.archive import Archive
-from gslpy.io.streams import spool
+from gslpy.io.streams import spool, widen
 from gslpy.io.text import read_text
 from gslpy.io.writer import write_records
 from gslpy.recognition.options import LatticeOptions
@@ -50,6 +50,7 @@ def _pipeline(commands: Sequence[Sequence[object]], output: IO[bytes]) -> Iterat
                 source.close()
         first = running[0][0].stdin
         assert first is not None
+        widen(first)
         try:
             with suppress(BrokenPipeError):  # the program's own message says more
                 yield first

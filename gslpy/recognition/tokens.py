@@ -17,9 +17,9 @@ from gslpy.io.specifiers import parse_specifier
 from gslpy.io.tables import Out
 from gslpy.io.tokens import Word
 from gslpy.io.units import Units
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.pipeline import smooth_table
-from gslpy.smoothing.spans import Inputs
 
 
 def timed(words: Iterable[Word], frame_shift: float) -> list[Interval]:

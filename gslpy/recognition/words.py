@@ -11,16 +11,17 @@ from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.label_reader import LabelReader
 from gslpy.io.lattices import LatticeFolder, is_by_job, job_of
 from gslpy.io.options import LabelOptions, ReadingOptions
+from gslpy.io.posteriors import Posteriors
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.streams import spool
 from gslpy.io.tables import Out, Speakers
 from gslpy.options import refuse_idle, refuse_unknown, updated
 from gslpy.recognition.kaldi_decoder import Decoder
 from gslpy.recognition.options import LatticeOptions
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import AcousticOptions, SmoothingOptions
 from gslpy.smoothing.pipeline import smooth_table
-from gslpy.smoothing.spans import Inputs
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,14 @@ def _hears_votes(options: SmoothingOptions, inputs: Inputs) -> bool:
     if not isinstance(options, AcousticOptions) or not options.strength or inputs.features is None:
         return False
     return options.graph_weight != 0 if options.vote_weight is None else options.vote_weight > 0
+
+
+def _check_columns(posteriors: Posteriors, decoder: Decoder) -> None:
+    if posteriors.columns not in (0, decoder.pdfs):
+        found = f"{posteriors.name}: {posteriors.columns} columns"
+        raise InputError(f"{found}, but {decoder.model} has {decoder.pdfs} pdfs")
+    if posteriors.columns and posteriors.log_priors is None:
+        raise InputError("decoding needs --priors (Kaldi's pdf counts; `uniform` for a chain model) or a tuned --model")
 
 
 @keeps_inputs
@@ -57,24 +66,21 @@ def decode_words(
     decoder = Decoder.open(Path(graph), settings)
     model = open_model(model).under({name: options[name] for name in options.keys() - {"acoustic_scale"}}, True)
     reading = updated(ReadingOptions(units=None if model.units.kind else "states"), options)
-    if is_by_job(posteriors):
-        own = str(posteriors).replace("JOB", str(job_of(shard)[0]))
-        inputs = Inputs.open(own, features, utt2spk, reading, priors, model)
-        require_keys(() if shard else inputs.utt2spk or (), inputs.posteriors, own)
-    else:
-        inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard)
-    if inputs.posteriors.columns not in (0, decoder.pdfs):
-        found = f"{inputs.posteriors.name}: {inputs.posteriors.columns} columns"
-        raise InputError(f"{found}, but {decoder.model} has {decoder.pdfs} pdfs")
-    if inputs.posteriors.columns and inputs.posteriors.log_priors is None:
-        raise InputError("decoding needs --priors (Kaldi's pdf counts; `uniform` for a chain model) or a tuned --model")
-    idle = model.options.idle_given(features is not None, True, model.counts is not None)
-    refuse_idle(idle, options, type(model.options))
-
-    def loglikes() -> Iterator[tuple[str, Array]]:
-        return ((key, rows) for key, rows in smooth_table(inputs, model, "loglikes", device) if len(rows))
-
     with ExitStack() as stack:
+        streams = stack if settings.passes == 1 else None
+        if is_by_job(posteriors):
+            own = str(posteriors).replace("JOB", str(job_of(shard)[0]))
+            inputs = Inputs.open(own, features, utt2spk, reading, priors, model, streams=streams if shard else None)
+            require_keys(() if shard else inputs.utt2spk or (), inputs.posteriors, own)
+        else:
+            inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard, streams)
+        _check_columns(inputs.posteriors, decoder)
+        idle = model.options.idle_given(features is not None, True, model.counts is not None)
+        refuse_idle(idle, options, type(model.options))
+
+        def loglikes() -> Iterator[tuple[str, Array]]:
+            return ((key, rows) for key, rows in smooth_table(inputs, model, "loglikes", device) if len(rows))
+
         if settings.passes == 2 and _hears_votes(model.options, inputs):
             log.info("decoding for votes")
             if votes := stack.enter_context(decoder.votes(loglikes())):

@@ -1,15 +1,17 @@
 """Forward-backward and Viterbi, written once for smoothing, recognition, alignment and tracking."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from gslpy.arrays import Array
-from gslpy.compute.jit import kernel
+from gslpy.compute.jit import helper, kernel
 from gslpy.errors import InputError
 from gslpy.limits import check_trellis
 from gslpy.sequence.topology import Hmm
 
+_BLOCK = 2048  # frames
 _FLOOR = -138.0  # nats below a frame's best likelihood; a product of two scaled terms then cannot underflow
 
 
@@ -27,6 +29,31 @@ def _typed(hmm: Hmm, logarithms: bool = False) -> list[Array]:
     return [np.array(hmm.bounds, np.int64), *reals, np.array(hmm.column, np.int64)]
 
 
+@helper
+def _times(vector: Array, matrix: Array, out: Array) -> None:
+    """`vector @ matrix`, for a square matrix. Four rows share each pass over `out`."""
+    size = len(out)
+    for v in range(size):
+        out[v] = 0
+    for u in range(0, size - 3, 4):
+        row = np.uintp(u)
+        second, third, fourth = row + np.uintp(1), row + np.uintp(2), row + np.uintp(3)
+        a, b, c, d = vector[row], vector[second], vector[third], vector[fourth]
+        for v in range(size):
+            out[v] += a * matrix[row, v] + b * matrix[second, v] + c * matrix[third, v] + d * matrix[fourth, v]
+    for u in range(size - size % 4, size):
+        for v in range(size):
+            out[v] += vector[u] * matrix[u, v]
+
+
+@helper
+def _emit(likelihoods: Array, frame: int, column: Array, final: Array, last: bool, out: Array) -> None:
+    for s in range(len(out)):
+        out[s] = likelihoods[frame, np.uintp(column[s])]
+    for s in range(len(out) if last else 0):
+        out[s] *= final[s]
+
+
 @kernel
 def _forward_backward(
     bounds: Array,
@@ -36,6 +63,7 @@ def _forward_backward(
     initial: Array,
     final: Array,
     column: Array,
+    switch_back: Array,
     likelihoods: Array,
     offsets: Array,
     alpha: Array,
@@ -44,69 +72,74 @@ def _forward_backward(
     switches: Array,
     counting: bool,
 ) -> float:
+    """`switch_back` is `switch` transposed. Indices are unsigned, which spares each a test for counting backwards."""
     states, units, log_likelihood = len(stay), len(switch), 0.0
-    beta, ahead, entering = np.empty(states), np.empty(states + 1), np.empty(units)
+    beta, ahead, emitted = np.empty(states), np.empty(states + 1), np.empty(states)
+    leaving, entering = np.empty(units), np.empty(units)
     ahead[states] = 0
     for sequence in range(len(offsets) - 1):
         start, length = offsets[sequence], offsets[sequence + 1] - offsets[sequence]
         for t in range(length):
-            now, total = alpha[t], 0.0
             if t == 0:
                 for s in range(states):
-                    now[s] = initial[s]
+                    beta[s] = initial[s]
             else:
-                before = alpha[t - 1]
-                now[0] = before[0] * stay[0]
-                for s in range(1, states):
-                    now[s] = before[s] * stay[s] + before[s - 1] * advance[s - 1]
-                for v in range(units):
-                    entering[v] = 0
                 for u in range(units):
-                    leaving = before[bounds[u + 1] - 1]
-                    for v in range(units):
-                        entering[v] += leaving * switch[u, v]
+                    leaving[u] = alpha[t - 1, np.uintp(bounds[u + 1] - 1)]
+                _times(leaving, switch, entering)
+                beta[0] = alpha[t - 1, 0] * stay[0]
+                for s in range(states - 1):
+                    beta[s + 1] = alpha[t - 1, s + 1] * stay[s + 1] + alpha[t - 1, s] * advance[s]
                 for v in range(units):
-                    now[bounds[v]] += entering[v]
+                    beta[np.uintp(bounds[v])] += entering[v]
+            _emit(likelihoods, start + t, column, final, t == length - 1, emitted)
+            total = 0.0
             for s in range(states):
-                now[s] *= likelihoods[start + t, column[s]] * (final[s] if t == length - 1 else 1)
-                total += now[s]
+                total += beta[s] * emitted[s]
             if total == 0:
                 return -np.inf
             log_likelihood += np.log(total)
             for s in range(states):
-                now[s] /= total
+                alpha[t, s] = beta[s] * emitted[s] / total
         for t in range(length - 1, -1, -1):
-            now, total = alpha[t], 0.0
             if t == length - 1:
                 for s in range(states):
                     beta[s] = 1
             else:
+                for v in range(units):
+                    entering[v] = ahead[np.uintp(bounds[v])]
+                _times(entering, switch_back, leaving)
                 for s in range(states):
                     beta[s] = stay[s] * ahead[s] + advance[s] * ahead[s + 1]
-                for v in range(units):
-                    entering[v] = ahead[bounds[v]]
                 for u in range(units):
-                    onward = 0.0
-                    for v in range(units):
-                        onward += switch[u, v] * entering[v]
-                    beta[bounds[u + 1] - 1] += onward
+                    beta[np.uintp(bounds[u + 1] - 1)] += leaving[u]
+            _emit(likelihoods, start + t, column, final, t == length - 1, emitted)
+            total = scale = 0.0
             for s in range(states):
-                total += now[s] * beta[s]
+                total += alpha[t, s] * beta[s]
+                emitted[s] *= beta[s] * (alpha[t, s] > 0)  # a state that cannot be reached must not set the scale
+                scale += emitted[s]
             if counting and t < length - 1:
                 for s in range(states):
-                    stays[s] += now[s] * stay[s] * ahead[s] / total
+                    stays[s] += alpha[t, s] * stay[s] * ahead[s] / total
                 for u in range(units):
                     for v in range(units):
-                        switches[u, v] += now[bounds[u + 1] - 1] / total * switch[u, v] * entering[v]
-            most = 0.0
+                        switches[u, v] += alpha[t, bounds[u + 1] - 1] / total * switch[u, v] * entering[v]
             for s in range(states):
-                occupancy[start + t, column[s]] += now[s] * beta[s] / total
-                ahead[s] = beta[s] * likelihoods[start + t, column[s]] * (final[s] if t == length - 1 else 1)
-                ahead[s] *= now[s] > 0  # a state that cannot be reached must not set the scale
-                most = max(most, ahead[s])
+                ahead[s] = emitted[s] / scale
+                beta[s] *= alpha[t, s] / total
             for s in range(states):
-                ahead[s] /= most
+                occupancy[start + t, np.uintp(column[s])] += np.float32(beta[s])
     return log_likelihood
+
+
+def _below_peaks(log_likelihoods: Array) -> tuple[Array, float]:
+    """Each frame's likelihoods over its best, and the sum of the logarithms of those."""
+    best = log_likelihoods.argmax(axis=1, keepdims=True)  # on short rows, this is faster than `max`
+    peaks = np.take_along_axis(log_likelihoods, best, 1)
+    scores = log_likelihoods - peaks
+    likelihoods = np.exp(np.maximum(scores, _FLOOR, out=scores), dtype=np.float64, order="C")
+    return likelihoods, float(peaks.sum(dtype=np.float64))
 
 
 def forward_backward(
@@ -116,14 +149,20 @@ def forward_backward(
     offsets = np.array([0, len(log_likelihoods)] if offsets is None else offsets, np.int64)
     longest = int(np.diff(offsets).max(initial=0))
     check_trellis(longest, len(hmm.stay))
-    peaks = log_likelihoods.max(axis=1, keepdims=True)
-    likelihoods = np.exp(np.maximum(log_likelihoods - peaks, _FLOOR), dtype=np.float64, order="C")
-    result = np.zeros(likelihoods.shape, np.float32), np.zeros(len(hmm.stay)), np.zeros(hmm.switch.shape)
+    model = *_typed(hmm), np.array(hmm.switch.T, np.float64, order="C")
+    occupancy = np.zeros(log_likelihoods.shape, np.float32)
+    counted = np.zeros(len(hmm.stay)), np.zeros(hmm.switch.shape)
     alpha = np.empty((longest, len(hmm.stay)))
-    total = _forward_backward(*_typed(hmm), likelihoods, offsets, alpha, *result, counts)
+    total = 0.0
+    # Short sequences go together, but no more of them than stay in the cache.
+    firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK, prepend=-1)).tolist()
+    for first, last in pairwise([*firsts, len(offsets) - 1]):
+        rows, bounds = slice(offsets[first], offsets[last]), offsets[first : last + 1] - offsets[first]
+        likelihoods, peaks = _below_peaks(log_likelihoods[rows])
+        total += peaks + _forward_backward(*model, likelihoods, bounds, alpha, occupancy[rows], *counted, counts)
     if total == -np.inf:
         raise InputError("no path through the HMM fits the frames")
-    return Expectations(result[0], total + float(peaks.sum(dtype=np.float64)), *result[1:])
+    return Expectations(occupancy, total, *counted)
 
 
 @kernel

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gslpy.arrays import Array, normalize_rows, safe_log, softmax
+from gslpy.arrays import Array, normalize_rows, row_totals, safe_log, softmax
 from gslpy.smoothing.options import DecodingOptions
 
 FAR_TOO_FLAT = 2  # the sharpness from which a first pass is in no danger of coming out too sure
+CONFIDENCE_SAMPLE = 1024  # frames
 _RIVAL = 0.3  # of the best column's probability
 
 
@@ -42,20 +43,27 @@ class DecoderScores(NamedTuple):
         return options.acoustic_scale * self.loglikes(options.prior_power)
 
 
-def restore_confidence(before: Array, after: Array) -> Array:
-    """Flatten `after` until it is on average no surer than the first pass was. An HMM overstates its case."""
+def calming_power(before: Array, after: Array) -> float:
+    """The power at which `after` is on average no surer than the first pass was. An HMM overstates its case."""
     if not len(before):
-        return after
-    rows = slice(None, None, -(-len(before) // 1024))
+        return 1.0
+    rows = slice(None, None, -(-len(before) // CONFIDENCE_SAMPLE))
     target = before[rows].max(axis=1).mean()
     if after[rows].max(axis=1).mean() <= target:
-        return after
-    sample = safe_log(after[rows])
+        return 1.0
+    below_best = safe_log(after[rows] / after[rows].max(axis=1, keepdims=True))
     low, high = 0.3, 1.0
     for _ in range(6):
         power = (low + high) / 2
-        low, high = (low, power) if softmax(power * sample).max(axis=1).mean() > target else (power, high)
-    return normalize_rows(after ** np.float32(high))
+        low, high = (low, power) if np.mean(1 / row_totals(np.exp(power * below_best))) > target else (power, high)
+    return high
+
+
+def calmed(posteriors: Array, power: float) -> Array:
+    if power == 1:
+        return posteriors
+    flattened = posteriors ** np.float32(power)
+    return normalize_rows(flattened, out=flattened)
 
 
 def unsharpened(sharp: Array, smoothed: Array, sharpness: float) -> Array:

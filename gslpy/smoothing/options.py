@@ -37,6 +37,10 @@ class SmoothingOptions(Options):
         """Whether units of that kind get the poll for CTC tokens, and no other stage."""
         return False
 
+    def only_polls(self, kind: str | None, for_decoder: bool) -> bool:
+        """Whether units of that kind get no stage but the poll of frames, whatever the posteriors hold."""
+        return False
+
     def without_time(self) -> Self:
         """For a decoder, which models time itself. Doing that twice does harm."""
         return self
@@ -119,6 +123,12 @@ class AcousticOptions(GraphOptions):
         if self.poll == "tokens" and (kind != "ctc" or others):
             raise InputError("--poll tokens is for CTC units, without propagation, a bias or a model of time")
         return kind == "ctc" and self.poll != "frames" and not others
+
+    def only_polls(self, kind: str | None, for_decoder: bool) -> bool:
+        spreads = self.graph_weight or self.time_weight or self.hmm_scale or self.temperature != 1
+        asked = self.graph_weight is None if self.vote_weight is None else self.vote_weight or self.bias_weight
+        suits = kind == "states" or (for_decoder and kind != "ctc")
+        return bool(suits and asked and not spreads and self.sharpness in (None, 1))
 
     def without_time(self) -> Self:
         return replace(self, time_weight=0.0, hmm_scale=0.0, temperature=1.0)

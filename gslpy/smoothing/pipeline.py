@@ -1,7 +1,8 @@
 """Smoothing a whole table, span by span: the method's own stages, then calibration."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,11 +10,12 @@ from gslpy.arrays import Array
 from gslpy.compute.devices import check_device
 from gslpy.options import flag
 from gslpy.sequence.phone_loop import PhoneCounts
-from gslpy.smoothing.calibrate import FAR_TOO_FLAT, DecoderScores, lost_scale, restore_confidence
+from gslpy.smoothing.calibrate import FAR_TOO_FLAT, DecoderScores, calmed, calming_power, lost_scale
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.seeds import Seeds
-from gslpy.smoothing.spans import Inputs, Span
+from gslpy.smoothing.spans import Span
 from gslpy.smoothing.token_seeds import TokenSeeds
 
 if TYPE_CHECKING:
@@ -96,6 +98,25 @@ class Smoother:
             smoothed, log_priors, 1.0 if before is smoothed else lost_scale(before[free], smoothed[free])
         )
 
+    def calibrated(self, options: SmoothingOptions, counts: PhoneCounts | None) -> Array:
+        """As a call, but no surer than the first pass was."""
+        span = self._span
+        smoothed = self(options, counts)
+        resolved = self.resolve(options)
+        may_be_too_sure = isinstance(resolved, AcousticOptions) and (resolved.sharpness or 1) < FAR_TOO_FLAT
+        if not may_be_too_sure or smoothed is span.posteriors or self.polls_tokens(options):
+            return smoothed
+        if span.whole and options.only_polls(span.units.kind, False):
+            power = span.whole.once(self._power_of_whole, options)
+        else:
+            power = calming_power(span.posteriors[span.unseeded()], smoothed[span.unseeded()])
+        return span.with_seeds(calmed(smoothed, power))
+
+    def _power_of_whole(self, options: SmoothingOptions) -> float:
+        sample = self._acoustic.ballots().sample._replace(whole=self._span.whole)
+        free = sample.unseeded()
+        return calming_power(sample.posteriors[free], Smoother(sample, self._seeds, self._device)(options)[free])
+
 
 def smooth_table(
     inputs: Inputs, model: SmoothingModel, output_type: str = "probs", device: str = "cpu"
@@ -107,44 +128,42 @@ def smooth_table(
     model.check_inputs(inputs.features is not None, inputs.utt2spk is not None, inputs.framing)
     log_priors = posteriors.log_priors if output_type == "loglikes" else None
     options = model.options if log_priors is None else model.options.without_time()
-
-    chosen = []
+    by_rows = not model.smooths or options.only_polls(inputs.units.kind, log_priors is not None)
+    chosen = set()
 
     def smooth(span: Span) -> list[tuple[str, Array]]:
         smoother = Smoother(span, model.seeds, device)
-        chosen.append(resolved := smoother.resolve(options, log_priors))
+        chosen.add(smoother.resolve(options, log_priors))
         scale = 1.0
         if log_priors is not None:
             smoothed, _, scale = smoother.for_decoder(options, log_priors)
         else:
-            smoothed = smoother(options, model.counts)
+            smoothed = smoother.calibrated(options, model.counts)
         unchanged = smoothed is span.posteriors
-        may_be_too_sure = isinstance(resolved, AcousticOptions) and (resolved.sharpness or 1) < FAR_TOO_FLAT
-        if may_be_too_sure and log_priors is None and not unchanged and not smoother.polls_tokens(options):
-            free = span.unseeded()
-            smoothed[free] = restore_confidence(span.posteriors[free], smoothed[free])
         return [
-            (key, posteriors.convert(key, None if unchanged else rows, output_type, scale))
-            for key, rows in span.split(smoothed)
+            (key, posteriors.convert(key, rows, output_type, scale, unchanged)) for key, rows in span.split(smoothed)
         ]
 
-    yield from ((key, posteriors.convert(key, None, output_type)) for key in inputs.empty_keys())
-    for utterances in inputs.map(smooth, options, "smoothing"):
+    def of_empty(keys: list[str]) -> list[tuple[str, Array]]:
+        return [(key, posteriors.convert(key, posteriors[key], output_type)) for key in keys]
+
+    for utterances in inputs.map(smooth, options, "smoothing", of_empty, by_rows):
         yield from utterances
-    log.info("%s", _summary(inputs, options, chosen))
+    log.info("%s", _summary(inputs, replace(model, options=options), chosen))
 
 
-def weights_in_use(chosen: Sequence[SmoothingOptions], names: Sequence[str]) -> str:
+def weights_in_use(chosen: Collection[SmoothingOptions], names: Sequence[str]) -> str:
     """Their ranges over the spans."""
     values = ([getattr(options, name) for options in chosen] for name in names)
     ranges = (" to ".join(dict.fromkeys(f"{bound(own):.2g}" for bound in (min, max))) for own in values)
     return ", ".join(f"{flag(name)} {shown}" for name, shown in zip(names, ranges))
 
 
-def _summary(inputs: Inputs, options: SmoothingOptions, chosen: list[SmoothingOptions]) -> str:
-    if options.method == "none" or not options.strength or not chosen:
+def _summary(inputs: Inputs, model: SmoothingModel, chosen: Collection[SmoothingOptions]) -> str:
+    options = model.options
+    if not (model.smooths and chosen):
         return f"nothing was smoothed: the method is {options.method}, and the strength {options.strength:g}"
-    text = f"{options.method} smoothing of {len(inputs.groups(options))} span(s), by {inputs.extent(options)}"
+    text = f"{options.method} smoothing of {inputs.spans_done} span(s), by {inputs.extent(options)}"
     if not isinstance(options, AcousticOptions):
         return text
     text += ": " + weights_in_use(chosen, (*_WEIGHTS, "sharpness"))

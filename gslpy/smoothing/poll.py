@@ -4,19 +4,17 @@ The first pass has heard many speakers, and the neighbours only this one, so the
 sparse, which lets one graph cover a speaker at any number of columns.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gslpy.arrays import Array, leading, offsets_of, safe_log, softmax
+from gslpy.arrays import Array, leading, offsets_of, raised, safe_log, stacked
+from gslpy.smoothing.calibrate import CONFIDENCE_SAMPLE
 from gslpy.smoothing.spans import Span
 
 _DECODERS_SHARE = 0.6  # of a frame's vote, where a decoder has given one. The rest is the first pass's.
-_COMMONNESS = 0.62  # the power of a column's share of all votes that is divided out
-_LEAST_VOTE, _LEAST_SPREAD = 0.002, 0.4  # added to what is heard of each column, and spread over them
-_LEAST_SHARE = 0.04  # of an even share, added to each column's
 _BORROWED = 30.0  # seconds at the priors, added to a span's own so that a short one shows little bias
 _MOST_BIAS = 1.5  # nats. More is likelier to be what was said than a fault of the first pass.
 _LONGEST_SOUND = 0.25  # seconds
@@ -27,7 +25,7 @@ _SAMPLE = 2048
 
 
 def _entropy(probabilities: Array) -> float:
-    return float(-(probabilities * safe_log(probabilities)).sum())
+    return -float(np.vecdot(probabilities, safe_log(probabilities)).sum())
 
 
 def _sureness(weights: list[Array]) -> float:
@@ -43,10 +41,41 @@ def _pauses(first: sparse.csr_array, span: Span) -> Array:
     return np.asarray((now * first[rows + lag]).sum(axis=0) > _LASTING * ((now * now).sum(axis=0) + 1))
 
 
+def _joined(parts: list[Span]) -> Span:
+    features = [part.features for part in parts if part.features is not None]
+    offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+    keys = [key for part in parts for key in part.keys]
+    seeds = [np.full(part.offsets[-1], -1) if part.seeds is None else part.seeds for part in parts]
+    return parts[0]._replace(
+        keys=keys,
+        offsets=offsets,
+        posteriors=stacked([part.posteriors for part in parts]),
+        features=stacked(features) if features else None,
+        seeds=None if all(part.seeds is None for part in parts) else np.concatenate(seeds),
+        speakers=None,
+    )
+
+
+def _sample(part: Span, start: int, step: int) -> Span:
+    """Those of a part's frames, which come after `start` others, that are every so many in the whole."""
+    rows = slice(-start % step, None, step)
+    posteriors = part.posteriors[rows].copy()
+    seeds = None if part.seeds is None else part.seeds[rows]
+    return Span(
+        [""], offsets_of([len(posteriors)]), posteriors, None, seeds, part.units, part.seeds_by_phone, step=step
+    )
+
+
+def _one_above_another(matrices: list[sparse.csr_array]) -> sparse.csr_array:
+    return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, "csr")
+
+
 class Ballots(NamedTuple):
     """All the frames that share a graph, with their likely columns alone."""
 
-    span: Span  # its posteriors have no columns
+    span: Span  # its posteriors have no columns, and it has votes only if a decoder gave some
+    best: Array  # (frames,) the first pass's best column
+    sample: Span  # some frames, with all their columns
     first: sparse.csr_array  # the first pass, or a frame's label
     votes: sparse.csr_array  # the same, or mostly a decoder's
     flatness: float  # the first pass's entropy on a frame, over that of its mean
@@ -54,27 +83,36 @@ class Ballots(NamedTuple):
     pauses: Array  # (columns,) whether it lasts as only silence does
 
     @classmethod
-    def of(cls, parts: Iterable[Span]) -> "Ballots":
-        outlines, firsts, votes, decoded = [], [], [], []
-        entropy = 0.0
+    def of(cls, parts: Callable[[], Iterable[Span]], frames: int, sharpness: float) -> "Ballots":
+        """Each part is read once, raised to `sharpness`, and let go."""
+        outlines, best, samples, firsts, votes, decoded = [], [], [], [], [], []
+        entropy, start = 0.0, 0
         mass = np.zeros(1)
-        for part in parts:
-            first = leading(part.with_seeds(part.posteriors))
-            firsts.append(first)
-            votes.append(first if part.votes is None else with_decoder(first, part.votes, part.seeds))
-            decoded += [] if part.votes is None else [part.votes.data]
-            sample = part.posteriors[:: -(-len(part.posteriors) // _SAMPLE)]
-            entropy += _entropy(sample) * len(part.posteriors) / len(sample)
-            mass = mass + part.posteriors.sum(axis=0)
+        step = -(-frames // _SAMPLE)
+        for part in parts():
+            part = part._replace(posteriors=raised(part.posteriors, sharpness))
+            best.append(part.posteriors.argmax(axis=1))
+            samples.append(_sample(part, start, -(-frames // CONFIDENCE_SAMPLE)))
+            firsts.append(leading(part.with_seeds(part.posteriors)))
+            if part.votes is not None:
+                votes.append(with_decoder(firsts[-1], part.votes, part.seeds))
+                decoded.append(part.votes.data)
+            entropy += _entropy(part.posteriors[-start % step :: step]) / -(-frames // step)
+            mass = mass + np.ones(len(part.posteriors), np.float32) @ part.posteriors
+            start += len(part.posteriors)
             outlines.append(part._replace(posteriors=np.zeros((len(part.posteriors), 0)), votes=None, whole=None))
-        features = [outline.features for outline in outlines if outline.features is not None]
-        offsets = offsets_of(np.concatenate([np.diff(outline.offsets) for outline in outlines]))
-        keys = [key for outline in outlines for key in outline.keys]
-        empty = np.zeros((offsets[-1], 0))
-        span = Span(keys, offsets, empty, np.concatenate(features) if features else None, None, outlines[0].units)
-        flatness = entropy / len(empty) / max(_entropy(mass / mass.sum()), 1e-9)
-        first = sparse.vstack(firsts, "csr")
-        return cls(span, first, sparse.vstack(votes, "csr"), flatness, _sureness(decoded), _pauses(first, span))
+        first = _one_above_another(firsts)
+        span = _joined(outlines)._replace(votes=_one_above_another(votes) if votes else None)
+        return cls(
+            span,
+            np.concatenate(best),
+            _joined(samples),
+            first,
+            first if span.votes is None else span.votes,
+            entropy / max(_entropy(mass / mass.sum()), 1e-9),
+            _sureness(decoded),
+            _pauses(first, span),
+        )
 
 
 def with_decoder(first: sparse.csr_array, decoded: sparse.csr_array, seeds: Array | None) -> sparse.csr_array:
@@ -95,19 +133,20 @@ def agreement(first: sparse.csr_array, graph: sparse.csr_array, votes: sparse.cs
 class Poll(NamedTuple):
     graph: sparse.csr_array  # (frames, voters); a row sums to 1, or is empty
     votes: sparse.csr_array  # (voters, columns)
+    heard: Array  # (voters,) how much of each is heard
     trust: float  # 0 if the neighbours agree with the first pass no more than any frames would, up to 1
 
     @classmethod
     def of(cls, ballots: Ballots, graph: sparse.csr_array, votes: sparse.csr_array) -> "Poll":
         trust = np.interp(agreement(ballots.first, graph, votes), [_UNINFORMED, _INFORMED], [0, 1])
-        return cls(graph, votes, float(trust))
+        return cls(graph, votes, graph.sum(axis=0), float(trust))
 
     def shares(self, votes: sparse.csr_array, ballots: Ballots, priors: Array | None) -> Array:
         """Each column's share of all that is heard of `votes`. Frames that many others are near count more.
 
         Pauses get no more than their usual share, or the silence in a recording would count against silence.
         """
-        mass = (self.graph.sum(axis=0) @ votes).astype(np.float64)
+        mass = (self.heard @ votes).astype(np.float64)
         usual = max(_USUAL_PAUSES, 0 if priors is None else priors[ballots.pauses].sum())
         paused, spoken = mass[ballots.pauses].sum(), mass[~ballots.pauses].sum()
         if spoken and paused * (1 - usual) > spoken * usual:
@@ -116,36 +155,9 @@ class Poll(NamedTuple):
         return np.asarray(mass / max(mass.sum(), 1e-9))
 
 
-def evidence(poll: Poll, ballots: Ballots, span: Span, priors: Array | None) -> Array:
-    """(frames, columns) log odds for one part of the ballots' span: what is heard, against what is heard anywhere."""
-    graph = poll.graph[span.start : span.start + len(span.posteriors)]
-    columns = poll.votes.shape[1]
-    usual = _COMMONNESS * np.log(poll.shares(poll.votes, ballots, priors) + _LEAST_SHARE / columns)
-    odds = (graph @ poll.votes).toarray()
-    odds += _LEAST_VOTE + _LEAST_SPREAD / columns
-    np.log(odds, out=odds)
-    odds -= usual.astype(np.float32)
-    odds[np.diff(graph.indptr) == 0] = 0
-    return odds
-
-
 def speaker_bias(poll: Poll, ballots: Ballots, priors: Array) -> Array:
     """The log of how much oftener than its prior each column is heard. That of the median frame is 0."""
     seen = priors > 0
     bias = np.log(np.where(seen, poll.shares(ballots.first, ballots, priors), 1) / np.where(seen, priors, 1))
     median = np.quantile(bias, 0.5, weights=priors, method="inverted_cdf")
     return np.asarray(seen * np.clip(bias - median, -_MOST_BIAS, _MOST_BIAS), np.float32)
-
-
-def own_power(weight: float) -> float:
-    """The power of a product whose neighbours have that weight, at which it keeps the first pass's contrast."""
-    return min(1.0, 1 / (0.8 + 0.47 * weight))
-
-
-def product(logarithms: Array, terms: Iterable[tuple[float, Array]], power: float, by_column: Array | float) -> Array:
-    """Posteriors in proportion to exp(power (logarithms + each weight times its odds) + by_column)."""
-    scores = np.float32(power) * logarithms
-    scores += by_column
-    for weight, odds in terms:
-        scores += np.float32(power * weight) * odds
-    return softmax(scores)

@@ -33,7 +33,7 @@ def own_poll(ballots: Ballots, index: CosineIndex, neighbors: int | None, time_g
     span = ballots.span
     phones = span.units.kind == "phones"
     found = _others(span, index, neighbors or (_POLLED_PHONES if phones else _POLLED), _POLL_GAP * time_gap)
-    graph = both_ways(soft_affinity(*found, len(index.points), _TEMPERATURE))
+    graph = both_ways(soft_affinity(*found, len(index), _TEMPERATURE))
     if phones:
         graph = along_time(graph, span.utterance_numbers(), max(span.units.frames_in(_REACH), 1))
     return Poll.of(ballots, graph, ballots.votes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gslpy.arrays import Array, Moments, one_hot
 from gslpy.errors import InputError
-from gslpy.graph.embedding import Embedding, Projection, unit_rows
+from gslpy.graph.embedding import Embedding, Projection
 
 if TYPE_CHECKING:
     from gslpy.graph.cosine_search import CosineIndex
@@ -65,7 +65,7 @@ class Seeds:
     def _indexed(self, kept: Array | slice, device: str) -> tuple["CosineIndex", Array]:
         from gslpy.graph.cosine_search import CosineIndex
 
-        return CosineIndex(unit_rows(self.points[kept].astype(np.float32)), device), self.labels[kept]
+        return CosineIndex(self.points[kept], device), self.labels[kept]
 
     def apart_from(self, keys: Collection[str], device: str) -> tuple["CosineIndex", Array] | None:
         """An index of the seeds, and their labels. None is from these utterances, which would hear their own labels."""

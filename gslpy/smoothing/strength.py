@@ -63,6 +63,7 @@ _SURENESS = 0.91, 0.97  # of lattices, at about 20% and 4% word errors
 _FLATNESS = 0.175, 0.225, 0.45, 0.6, 0.88, 1.0  # sharp; usual, from and to; flat, likewise; and no information
 _POLL_OR_PROPAGATE = 0.35, 0.5  # doubts: the votes of a flickering first pass need propagation's many sweeps
 
+_FEWEST_FRAMES = 128  # below which a graph changes dev's accuracy by under 0.1, and takes most of the time
 _SURE = 0.9  # a run whose best frame is this probable is one that the first pass means
 _BACKGROUND_RUNS = 0.25
 
@@ -74,9 +75,8 @@ class Runs(NamedTuple):
     bounds: Array
 
     @classmethod
-    def of(cls, span: Span) -> "Runs":
-        best = span.posteriors.argmax(axis=1)
-        bounds = runs(best + span.utterance_numbers() * span.posteriors.shape[1])[1]
+    def of(cls, span: Span, best: Array) -> "Runs":
+        bounds = runs(best + span.utterance_numbers() * (best.max() + 1))[1]
         return cls(best[bounds[:-1]], bounds)
 
     def short(self) -> Array:
@@ -101,7 +101,9 @@ def doubt_of(span: Span, found: Runs) -> float:
 
 def _may_have_a_graph(span: Span, found: Runs) -> bool:
     kind = span.units.kind
-    return span.features is not None and kind != "ctc" and (kind == "phones" or not found.have_a_background())
+    if span.features is None or kind == "ctc" or span.as_whole().frames < _FEWEST_FRAMES:
+        return False
+    return kind == "phones" or not found.have_a_background()
 
 
 def _lasts(span: Span) -> bool:

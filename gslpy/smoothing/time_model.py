@@ -14,38 +14,42 @@ _OWN_BORROWED = 100.0  # the first pass's own bigram is trusted less than one fr
 _KEPT = 0.45  # share of the HMM's input in its output: forward-backward alone is far too sure of itself
 
 
-def _own_counts(span: Span) -> PhoneCounts:
+def _own_counts(span: Span, mass: Array) -> PhoneCounts:
     """Bigrams and durations from the first pass's own longer runs."""
     transcripts = []
     for _, best in span.split(span.posteriors.argmax(axis=1)):
         classes, bounds = runs(best)
         transcripts.append(runs(classes[np.diff(bounds) >= STATES])[0])
     counts = count_phones(transcripts, [], span.posteriors.shape[1])
-    return counts._replace(frames=span.posteriors.sum(axis=0, dtype=np.float64))
+    return counts._replace(frames=mass)
 
 
 class TimeModel:
     def __init__(self, span: Span, counts: PhoneCounts | None):
         """`counts` come from labelled data. Without a bigram in them, the HMM is estimated from the span itself."""
         check_loop(span.posteriors.shape[1])
+        mass = span.posteriors.sum(axis=0, dtype=np.float64)
         if counts is not None and counts.bigrams.size:
             loop = counts.loop(span.units.hmm_states)
         else:
-            counts = _own_counts(span)
+            counts = _own_counts(span, mass)
             loop = counts.loop(span.units.hmm_states, _OWN_BORROWED)
         self._hmm = loop.hmm()
         self._offsets = span.offsets
         self._log_priors = counts.log_priors()
         # How far the first pass's mass on this span strays from the priors.
-        mass = span.posteriors.sum(axis=0, dtype=np.float64) + _BIAS_FRAMES * counts.priors()
+        mass = mass + _BIAS_FRAMES * counts.priors()
         self._bias = np.clip(np.log(mass / mass.sum() / counts.priors()), -1, 1).astype(np.float32)
 
     def apply(self, voted: Array, logarithms: Array, options: AcousticOptions) -> Array:
         """`logarithms` are those of `voted`, which many settings of a grid share."""
         divided = (options.prior_weight or 0.0) * self._log_priors + options.balance * self._bias
-        occupancy = forward_backward(self._hmm, options.hmm_scale * (logarithms - divided), self._offsets).occupancy
-        result = (1 - _KEPT) * occupancy + _KEPT * voted
+        scores = logarithms - divided
+        scores *= options.hmm_scale
+        result = forward_backward(self._hmm, scores, self._offsets).occupancy
+        result *= 1 - _KEPT
+        result += np.multiply(_KEPT, voted, out=scores)
         lengths = np.diff(self._offsets)
         brief = np.repeat(lengths < STATES, lengths)
         result[brief] = voted[brief]
-        return normalize_rows(result)
+        return normalize_rows(result, out=result)

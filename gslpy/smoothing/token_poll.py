@@ -15,7 +15,7 @@ from gslpy.graph.cosine_search import CosineIndex
 from gslpy.smoothing.likeness import SMALLEST_ALPHABET, Likeness, commonest_words, doubt_of, heard_words, narrowness
 from gslpy.smoothing.options import AcousticOptions
 from gslpy.smoothing.poll import agreement, with_decoder
-from gslpy.smoothing.spans import Span, Whole
+from gslpy.smoothing.spans import Span
 from gslpy.smoothing.spikes import Spikes, embedded, fit_embedding, stretches_of
 from gslpy.smoothing.token_seeds import TokenSeeds
 
@@ -73,9 +73,9 @@ def hear_seeds(
     index = seeds.index(device)
     apart = None if groups is None or seeds.held_out is None else (groups, seeds.held_out.by_seed)
     found = index.search(points, FIT.seeds, apart)
-    graph = soft_affinity(*found, len(index.points), FIT.seed_temperature)
+    graph = soft_affinity(*found, len(index), FIT.seed_temperature)
     nearest = np.maximum(found.cosines[:, 0], 0)
-    return graph, Likeness.of(nearest, points - graph @ index.points, stretches_of(utterances), speakers)
+    return graph, Likeness.of(nearest, points - index.means(graph), stretches_of(utterances), speakers)
 
 
 class SeedPoll(NamedTuple):
@@ -152,7 +152,7 @@ class TokenSmoother:
 
     def __init__(self, span: Span, seeds: TokenSeeds | None = None, device: str = "cpu"):
         self._span = span
-        self._whole = span.whole or Whole(lambda: [span])
+        self._whole = span.as_whole()
         self._seeds = seeds
         self._device = device
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gslpy.arrays import Array, Moments
+from gslpy.compute.layout import Cells, quantised
 from gslpy.errors import InputError
-from gslpy.graph.embedding import Embedding, Projection, unit_rows
+from gslpy.graph.embedding import Embedding, Projection
 from gslpy.smoothing.memo import Memo
 
 if TYPE_CHECKING:
@@ -28,10 +29,19 @@ class HeldOut(NamedTuple):
     by_seed: Array
 
 
-def _index(points: Array, device: str) -> "CosineIndex":
+def _index(points: Array, device: str, cells: Cells | None) -> "CosineIndex":
     from gslpy.graph.cosine_search import CosineIndex
 
-    return CosineIndex(unit_rows(points.astype(np.float32)), device)
+    return CosineIndex(points, device, cells)
+
+
+def _checked(cells: Cells, points: Array) -> Cells:
+    """The search trusts them."""
+    centres, of_point = np.ascontiguousarray(cells.centres, np.int16), cells.of_point.astype(np.int32)
+    fit = centres.shape[1:] == quantised(points[:0]).shape[1:] and of_point.shape == points.shape[:1]
+    if not (fit and 0 <= of_point.min() <= of_point.max() < max(len(centres), 1)):
+        raise ValueError("the cells are not those of the points")
+    return Cells(centres, of_point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +55,11 @@ class TokenSeeds:
     closeness: float = 0.0  # what `Likeness` usually finds among them
     drift: float = 0.0
     held_out: HeldOut | None = None
+    cells: Cells | None = None  # of their index, which take seconds to find for hours of seeds
     _once: Memo = field(default_factory=Memo)
 
     def index(self, device: str) -> "CosineIndex":
-        return self._once(_index, self.points, device)
+        return self._once(_index, self.points, device, self.cells)
 
     @cached_property
     def doubt(self) -> float:
@@ -62,14 +73,15 @@ class TokenSeeds:
             raise InputError(f"the features have {features.shape[1]} columns, but the model's seeds had {columns}")
         return self.embedding(features)
 
-    def for_use(self, embedding: Embedding) -> "TokenSeeds":
-        return replace(self, embedding=embedding, held_out=None)
+    def for_use(self, embedding: Embedding, device: str) -> "TokenSeeds":
+        return replace(self, embedding=embedding, held_out=None, cells=self.index(device).cells)
 
     def arrays(self) -> dict[str, Array]:
         assert self.embedding and self.embedding.moments
         moments = self.embedding.moments
         stored = {name: getattr(self, name) for name in ("points", "sharpness", "words", "closeness", "drift")}
         stored |= {"mean": moments.mean, "deviation": moments.deviation, "axes": self.embedding.projection.axes}
+        stored |= self.cells._asdict() if self.cells else {}
         for name in ("labels", "first"):
             stored |= {f"{name}_{part}": getattr(getattr(self, name), part) for part in _SPARSE_PARTS}
         return {_PREFIX + name: np.asarray(values) for name, values in stored.items() if values is not None}
@@ -90,6 +102,6 @@ class TokenSeeds:
             Moments.given(own["mean"], own["deviation"]), Projection(), Projection(axes=own.get("axes"))
         )
         sharpness, closeness, drift = (float(own[name]) for name in ("sharpness", "closeness", "drift"))
-        return cls(
-            embedding, own["points"], matrix("labels"), matrix("first"), sharpness, own["words"], closeness, drift
-        )
+        cells = _checked(Cells(own["centres"], own["of_point"]), own["points"]) if "centres" in own else None
+        votes = matrix("labels"), matrix("first")
+        return cls(embedding, own["points"], *votes, sharpness, own["words"], closeness, drift, cells=cells)

@@ -19,6 +19,7 @@ from gslpy.limits import check_transcribed
 from gslpy.options import check_choice, given_for, names_of, refuse_idle, refuse_unknown, updated
 from gslpy.progress import progress
 from gslpy.scoring.frames import Folding
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import (
     IDLE_FOR_TOKENS,
@@ -29,7 +30,6 @@ from gslpy.smoothing.options import (
     PaperOptions,
     method_options,
 )
-from gslpy.smoothing.spans import Inputs
 from gslpy.tuning.grids import decoding_grid, seed_weights, smoothing_grid
 from gslpy.tuning.objectives import FrameErrors, Objective, PhoneErrors, StateErrors
 from gslpy.tuning.search import Training, search

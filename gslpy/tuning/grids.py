@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from gslpy.limits import MAX_LOOP
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.options import AcousticOptions, DecodingOptions, SmoothingOptions, method_options
-from gslpy.smoothing.spans import Inputs
 
 Fixed = Mapping[str, Any]  # options that the user gave, which are not searched
 

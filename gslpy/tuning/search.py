@@ -13,11 +13,11 @@ from gslpy.io.labels import Labels
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.units import Units
 from gslpy.sequence.phone_loop import PhoneCounts
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, PaperOptions, SmoothingOptions
 from gslpy.smoothing.paper import PaperSmoother
 from gslpy.smoothing.seeds import Seeds
-from gslpy.smoothing.spans import Inputs
 from gslpy.tuning.cross_validation import choose, held_out_errors
 from gslpy.tuning.objectives import FrameErrors, Objective, count_scored
 from gslpy.tuning.seeds import seeds_from

@@ -11,8 +11,9 @@ from gslpy.io.datadir import group_by_speaker
 from gslpy.io.framing import Repairs, match_rows
 from gslpy.io.labels import Labels
 from gslpy.smoothing.embed import poll_taps
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.seeds import Labelled, Seeds
-from gslpy.smoothing.spans import SPAN_FRAMES, SPAN_VALUES, Inputs
+from gslpy.smoothing.spans import SPAN_FRAMES, SPAN_VALUES
 
 
 def _labelled(features: Table, labels: Labels, utt2spk: Mapping[str, str], inputs: Inputs) -> Iterator[Labelled]:

@@ -16,10 +16,10 @@ from gslpy.io.labels import Labels
 from gslpy.io.options import InputOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.scoring.frames import Folding
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.likeness import commonest_words, narrowness
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, DecodingOptions, SmoothingOptions, method_options
-from gslpy.smoothing.spans import Inputs
 from gslpy.smoothing.spikes import FITTED_ROWS, embedded, fit_embedding, is_spike
 from gslpy.smoothing.token_poll import FIT, hear_seeds
 from gslpy.smoothing.token_seeds import HeldOut, TokenSeeds
@@ -51,7 +51,7 @@ def _usual(seeds: TokenSeeds, utterances: Array, speakers: Array, device: str) -
     judged = np.unique(speakers)[:: -(-len(np.unique(speakers)) // _JUDGED_SPEAKERS)]
     each = _JUDGED_SPEAKERS * _JUDGED_SEEDS // len(judged)
     rows = np.sort(np.concatenate([np.flatnonzero(speakers == speaker)[:each] for speaker in judged]))
-    points, groups = seeds.index(device).points[rows], seeds.held_out.by_seed[rows]
+    points, groups = seeds.index(device).points(rows), seeds.held_out.by_seed[rows]
     likeness = hear_seeds(seeds, points, groups, utterances[rows], speakers[rows], device)[1]
     return replace(seeds, closeness=float(np.median(likeness.closeness)), drift=float(np.median(likeness.drift)))
 
@@ -129,7 +129,7 @@ def tune_tokens(speech: Transcribed, fixed: Mapping[str, Any], device: str) -> S
         units=speech.units,
         dev=trials.figures(held_out),
         objective=WordErrors.key,
-        seeds=seeds.for_use(embedding) if seeds and seeded else None,
+        seeds=seeds.for_use(embedding, device) if seeds and seeded else None,
         seconds=round(float(sum(aligned.seconds for aligned in speech.utterances.values())), 2),
     )
     if seeds and fixed.get("seed_vote_weight") != 0:

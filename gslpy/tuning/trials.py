@@ -12,11 +12,12 @@ from gslpy.io.labels import Labels
 from gslpy.io.units import Units
 from gslpy.limits import MAX_LOOP
 from gslpy.sequence.phone_loop import PhoneCounts, count_phones
+from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import SmoothingOptions
 from gslpy.smoothing.pipeline import Smoother
 from gslpy.smoothing.seeds import Seeds
-from gslpy.smoothing.spans import Inputs, Span
+from gslpy.smoothing.spans import Span
 from gslpy.smoothing.token_seeds import TokenSeeds
 from gslpy.tuning.cross_validation import Folds
 from gslpy.tuning.objectives import Objective

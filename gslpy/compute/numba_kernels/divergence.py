@@ -21,7 +21,7 @@ from gslpy.compute.lanes import (
     total,
 )
 from gslpy.compute.layout import LANES, SLACK, Tree, aligned_empty
-from gslpy.compute.numba_kernels.cosine import keep_largest
+from gslpy.compute.numba_kernels.largest import empty_lists, keep_largest
 from gslpy.compute.threads import parallel_ranges
 from gslpy.limits import check_edges
 
@@ -89,6 +89,7 @@ def _walk(
     boxes: Array,
     entropies: Array,
     radius: float,
+    k: int,
     best: Array,
     found: Array,
     packet: Array,
@@ -97,11 +98,11 @@ def _walk(
 ) -> tuple[int, int]:
     """Search for packets first..last.
 
-    With a negative `radius`, rows of `best` (negated divergences) and `found` gather each point's nearest.
+    With a negative `radius`, rows of `best` (negated divergences) and `found` gather each point's `k` nearest.
     Otherwise they gather pairs within the radius, each once, until they may be full. Returns the next
     packet and the number of pairs.
     """
-    points, pairs, k = nodes[0, 1], 0, best.shape[1]
+    points, pairs = nodes[0, 1], 0
     stack = np.empty(len(nodes) + 1, np.int64)
     reach, distances = np.empty(LANES, np.float32), np.empty(8 * LANES, np.float32)
     candidates, divergences = np.empty(LANES**2, np.uint8), np.empty(LANES**2, np.float32)
@@ -170,13 +171,13 @@ def _walker(tree: Tree) -> partial[tuple[int, int]]:
 def divergence_nearest(tree: Tree, k: int, device: str) -> tuple[Array, Array]:
     """Each point's `k` nearest other points and their divergences, numbered in the tree's order."""
     points, walk = len(tree.order), _walker(tree)
-    best, found = np.full((points, k), -np.inf, np.float32), np.full((points, k), -1, np.int32)
+    best, found = empty_lists(points, k)
     parallel_ranges(
-        lambda *span: walk(-1.0, best, found, aligned_empty(tree.roots.shape[1], LANES), *span),
+        lambda *span: walk(-1.0, k, best, found, aligned_empty(tree.roots.shape[1], LANES), *span),
         len(tree.roots) // LANES,
         _GRAIN,
     )
-    return found, -best
+    return found[:, :k].copy(), -best[:, :k]
 
 
 def divergence_within(tree: Tree, radius: float, device: str) -> tuple[Array, Array]:
@@ -188,7 +189,7 @@ def divergence_within(tree: Tree, radius: float, device: str) -> tuple[Array, Ar
         pieces = []
         best, found = np.empty((room, 1), np.float32), np.empty((room, 2), np.int32)
         while first < last:
-            first, count = walk(float(radius), best, found, aligned_empty(tree.roots.shape[1], LANES), first, last)
+            first, count = walk(float(radius), 0, best, found, aligned_empty(tree.roots.shape[1], LANES), first, last)
             counts.append(count)
             check_edges(2 * sum(counts))
             pieces.append((found[:count].copy(), best[:count, 0].copy()))
