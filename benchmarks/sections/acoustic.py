@@ -11,7 +11,7 @@ from gslpy.acoustic.frames import Frames
 from gslpy.compute.threads import thread_count
 from gslpy.io.audio import Sound
 from gslpy.io.datadir import read_data_dir, write_data_dir
-from sections.bench import note, row, seconds, shell
+from sections.bench import in_turn, note, row, seconds, shell, side_by_side
 
 
 def features(bench):
@@ -24,10 +24,9 @@ def features(bench):
         utterances.append(utterance._replace(audio=path))
     for count in (10, 100, len(utterances)):
         write_data_dir(Path("wav"), utterances[:count])
-        shell(f"split -n l/{jobs} -d -a 3 wav/wav.scp wav/part")
-        one = "compute-mfcc-feats --dither=0 scp:wav/part{0:03} ark:- | add-deltas --delta-order=1 ark:- ark:wav/{0}.ark &"
-        theirs = seconds(" ".join(map(one.format, range(jobs))) + " wait")
-        ours = seconds("gslpy features wav out.ark")
+        shell(f"""awk '{{print > ("wav/part" NR % {jobs})}}' wav/wav.scp""")
+        one = "compute-mfcc-feats --dither=0 scp:wav/partJOB ark:- | add-deltas --delta-order=1 ark:- ark:wav/JOB.ark"
+        ours, theirs = in_turn("gslpy features wav out.ark", side_by_side(one, jobs))
         minutes = sum(len(matrix) for matrix in gslpy.read_archive("out.ark").values()) / 6000
         yield row(f"gslpy features, {minutes:.0f} min of WAV", ours, "compute-mfcc-feats and add-deltas", theirs)
     shell("rm -r wav")

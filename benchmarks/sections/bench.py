@@ -34,6 +34,21 @@ def seconds(work, repeats=3):
     return min(times)
 
 
+def in_turn(*commands, between=":", rounds=5):
+    """The median time of each shell command. They take turns, so that a busy moment slows them all."""
+
+    def once(command):
+        shell(between)
+        return seconds(command, 1)
+
+    return np.median([list(map(once, commands)) for _ in range(rounds)], axis=0)
+
+
+def side_by_side(command, jobs):
+    """A shell command that runs `command` for each JOB from 0, and fails if any does."""
+    return f"seq 0 {jobs - 1} | xargs -P {jobs} -I JOB bash -e -o pipefail -c {shlex.quote(command)}"
+
+
 def row(what, ours, peer="", theirs=None):
     """Times in seconds. The ratio is how many times faster gslpy is."""
     return [what, f"{ours:.3g} s", peer, f"{theirs:.3g} s" if theirs else "", f"{theirs / ours:.1f}x" if theirs else ""]

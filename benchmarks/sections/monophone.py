@@ -1,7 +1,7 @@
 """gmm-ml beside a Kaldi monophone system with as many Gaussians, on the same split.
 
-Kaldi follows the schedule of its own train_mono.sh: a flat start and 40 iterations. gslpy starts from the
-labels' times, and its time includes decoding dev at every mixture size.
+Only their errors are compared. Their times cannot be: gslpy starts from the labels' times, and Kaldi from a flat
+start, with the 40 iterations of its own train_mono.sh.
 """
 
 from itertools import product
@@ -13,7 +13,7 @@ from gslpy.io.labels import read_labels
 from gslpy.io.options import FramingOptions
 from gslpy.io.phones import PhoneSet
 from gslpy.recognition.gmm_hmm import Recognizer
-from sections.bench import note, row, seconds, shell
+from sections.bench import note, row, seconds, shell, side_by_side
 from sections.kaldi_decoding import PHONES, error_rate, make_graph
 
 _REALIGN = {*range(1, 11), 12, 14, 16, 18, 20, 23, 26, 29, 32, 35, 38}
@@ -21,11 +21,7 @@ _REALIGN = {*range(1, 11), 12, 14, 16, 18, 20, 23, 26, 29, 32, 35, 38}
 
 def _train_kaldi(gaussians, jobs):
     def each(command):
-        shell(
-            "export OMP_NUM_THREADS=1; "
-            + " ".join(f"{command.replace('JOB', str(job))} &" for job in range(jobs))
-            + " wait"
-        )
+        shell(side_by_side(f"OMP_NUM_THREADS=1 {command}", jobs))
 
     features, model = "ark:mono/train.JOB", "mono/final.mdl"
     shell(
@@ -64,11 +60,11 @@ def against_kaldi(bench):
             )
             if part == "train":
                 gslpy.write_archive(f"mono/said.{job}", {key: said[key] + 1 for key in keys})
-    theirs = seconds(lambda: _train_kaldi(gaussians, jobs), 1)
+    _train_kaldi(gaussians, jobs)
     shell("compile-graph --self-loop-scale=1 mono/tree mono/final.mdl mono/L.fst mono/G.fst mono/HCLG.fst")
     for part in ("dev", "test"):
         decode = "gmm-latgen-faster --acoustic-scale=0.25 --beam=20 --lattice-beam=8 --determinize-lattice=false mono/final.mdl mono/HCLG.fst"
-        shell(" ".join(f"{decode} ark:mono/{part}.{job} ark:mono/lat.{part}.{job} &" for job in range(jobs)) + " wait")
+        shell(side_by_side(f"{decode} ark:mono/{part}.JOB ark:mono/lat.{part}.JOB", jobs))
 
     def rate(setting, part):
         scaled = f"cat mono/lat.{part}.* | lattice-add-penalty --word-ins-penalty={setting[1]} ark:- ark:-"
@@ -76,5 +72,6 @@ def against_kaldi(bench):
 
     best = min(product((0.15, 0.22, 0.33, 0.5), (-1, 0, 1)), key=lambda setting: rate(setting, "dev"))
     count = shell("gmm-info mono/final.mdl").split()[-1]
-    yield row(f"gslpy train-gmm, {gaussians:,} Gaussians", ours, f"Kaldi monophones, {int(count):,} Gaussians", theirs)
-    yield note("Phone error rate on test", f"{our_rate:.2f}%", "the same", f"{rate(best, 'test'):.2f}%")
+    yield row(f"gslpy train-gmm, {gaussians:,} Gaussians", ours)
+    peer = f"Kaldi monophones, {int(count):,} Gaussians"
+    yield note("Phone error rate on test", f"{our_rate:.2f}%", peer, f"{rate(best, 'test'):.2f}%")

@@ -1,65 +1,83 @@
-"""How time and memory grow."""
+"""How time and memory grow, and inputs of unusual shapes."""
 
+import shlex
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 import gslpy
+from gslpy.io.audio import Sound, write_samples
+from gslpy.io.datadir import read_data_dir
+from sections import workloads
 from sections.bench import note, seconds, shell
 
 _PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
 
 
-def _measure(posteriors, features, speakers, source="ark"):
-    """Seconds and MiB of `gslpy smooth` on generated (key, matrix) pairs."""
-    gslpy.write_archive("big.scp", posteriors)
-    gslpy.write_archive("big-feats.scp", features)
-    Path("big.spk").write_text("".join(f"{key} {speakers(key)}\n" for key in gslpy.read_archive("big.scp")))
-    command = f"gslpy smooth --features big-feats.{source} --utt2spk big.spk big.{source} big-out.ark"
+def _measure(command):
+    """Seconds, and MiB of the largest process."""
     peaks = []
-    elapsed = seconds(lambda: peaks.append(int(shell(f"'{sys.executable}' -c '{_PEAK}' {command}")) / 1024), 1)
-    shell("rm big*")
-    return elapsed, peaks[0]
+    words = sys.executable, "-c", _PEAK, "bash", "-o", "pipefail", "-c", command
+    return seconds(lambda: peaks.append(int(shell(shlex.join(words))) / 1024), 2), max(peaks)
+
+
+def _cost(what, measured):
+    return note(what, f"{measured[0]:.3g} s, {measured[1]:.0f} MiB")
+
+
+def _tenfold(what, few, many):
+    few, many = _measure(few), _measure(many)
+    yield _cost(what, few)
+    yield note("Ten times as much", f"{many[0] / few[0]:.1f} times the time, {many[1] / few[1]:.2f} times the memory")
+
+
+def _piped(work):
+    source = f"'ark:cat {Path(work.posteriors).with_suffix('.ark')} |'"
+    return work._replace(posteriors=source).smooth("'ark:| cat >/dev/null'")
+
+
+def _recut(work, name, cut, speaker=None):
+    """The command for the same frames, end to end and cut anew into `cut(frames)` matrices."""
+    for table, source in (("post", work.posteriors), ("feats", f"{work.data}/feats.scp")):
+        matrices = cut(np.concatenate(list(gslpy.read_archive(source).values())))
+        gslpy.write_archive(f"recut/{name}-{table}.ark", {f"u{n:05}": rows for n, rows in enumerate(matrices)})
+    Path(f"recut/{name}.spk").write_text("".join(f"u{n:05} {speaker}\n" for n in range(len(matrices))))
+    flags = f"--features recut/{name}-feats.ark" + f" --utt2spk recut/{name}.spk" * bool(speaker)
+    return f"gslpy smooth {flags} recut/{name}-post.ark /dev/null"
 
 
 def growth(bench):
-    posteriors, (features, speakers, _) = bench.posteriors("test"), bench.data("test")
+    hours = workloads.hours_of_phones(bench)
+    for works in ((workloads.phones(bench), hours), workloads.wide_speakers(bench)):
+        yield from _tenfold(f"6 speakers, {works[0].size()}", *(work.smooth("/dev/null") for work in works))
+        yield from _tenfold("The same between two pipes", *map(_piped, works))
+    for what, cut, speaker, sizes in (
+        ("One speaker, 25 min", lambda n: lambda rows: np.split(rows[: 1000 * n], n), "one", (150, 1500)),
+        ("One utterance, 6 min", lambda n: lambda rows: [rows[:n]], None, (36_000, 360_000)),
+        ("500 utterances of 0.3 s, no speakers", lambda n: lambda rows: np.split(rows[: 30 * n], n), None, (500, 5000)),
+    ):
+        yield from _tenfold(what, *(_recut(hours, size, cut(size), speaker) for size in sizes))
+    shell("rm -r recut")
 
-    def copies(table, count):
-        return ((f"{copy}_{key}", matrix) for copy in range(count) for key, matrix in table.items())
 
-    def cost(what, measured):
-        return note(what, f"{measured[0]:.3g} s, {measured[1]:.0f} MiB")
-
-    for source in ("ark", "scp"):
-        few, many = (
-            _measure(
-                copies(posteriors, n),
-                copies(features, n),
-                lambda k: k.split("_")[0] + speakers[k.split("_", 1)[1]],
-                source,
-            )
-            for n in (1, 10)
-        )
-        yield cost(f"6 speakers from an {source}", few)
-        yield note(
-            "Ten times the speakers", f"{many[0] / few[0]:.1f} times the time, {many[1] / few[1]:.2f} times the memory"
-        )
-    tables = bench.posteriors("train"), bench.data("train")[0]
-    for hours in (1, 10):
-        count = round(hours * 360_000 / np.mean([len(matrix) for matrix in tables[0].values()]))
-        repeated = (((f"u{n:06}", m) for n, m in enumerate(islice(cycle(table.values()), count))) for table in tables)
-        yield cost(f"One speaker, {hours} h", _measure(*repeated, lambda key: "one"))
-    for minutes in (6, 60):
-        joined = ({"u": np.concatenate(list(table.values()))[: 6000 * minutes]} for table in tables)
-        yield cost(f"One utterance, {minutes} min", _measure(*joined, lambda key: "one"))
-    keys = [key for key in posteriors if speakers[key] == speakers[next(iter(posteriors))]]
-    for columns in (400, 4000):
-        shares = np.tile(np.random.default_rng(0).dirichlet(np.ones(columns // 40)), 40).astype(np.float32)
-        wide = ((key, np.repeat(posteriors[key], columns // 40, axis=1) * shares) for key in keys)
-        yield cost(
-            f"One speaker, {sum(len(posteriors[k]) for k in keys):,} frames of {columns:,} columns",
-            _measure(wide, features, speakers.get),
-        )
+def long_recording(bench):
+    """`gslpy apply` on one file."""
+    bench.run_recipe(
+        "--recipe",
+        "kaldi-data",
+        "--corpus",
+        bench.librispeech,
+        "--exp",
+        "ls",
+        "--systems",
+        "mlp,mlp+tuned",
+        "--fractions",
+        10,
+    )
+    samples = np.concatenate([Sound(utterance.audio).read() for utterance in read_data_dir(bench.librispeech / "test")])
+    for name, count in (("short", len(samples) // 10), ("long", len(samples))):
+        write_samples(f"recording/{name}.wav", samples[:count], 16_000)
+    commands = (f"gslpy apply ls recording/{name}.wav recording/{name}" for name in ("short", "long"))
+    yield from _tenfold(f"gslpy apply, one recording of {len(samples) / 9.6e6:.1f} min", *commands)
+    shell("rm -r recording")

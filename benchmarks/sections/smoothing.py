@@ -3,73 +3,48 @@
 import sys
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 import gslpy
-from gslpy.arrays import splice
-from gslpy.io.datadir import group_by_speaker
-from sections.bench import note, row, seconds, shell
+from sections import workloads
+from sections.bench import ROOT, in_turn, note, row, seconds, shell
 
 
-def faiss_script(posteriors, features, speakers):
-    """What a lab might write: HNSW neighbours on spliced features by speaker, time edges, ten SciPy sweeps."""
-    import faiss
-
-    smoothed = {}
-    for keys in group_by_speaker(posteriors, speakers).values():
-        stacked = np.concatenate([features[key] for key in keys])
-        mean, deviation, count = stacked.mean(axis=0), stacked.std(axis=0), len(stacked)
-        points = np.concatenate([splice((features[key] - mean) / deviation, 4) for key in keys])
-        faiss.normalize_L2(points)
-        index = faiss.IndexHNSWFlat(points.shape[1], 16, faiss.METRIC_INNER_PRODUCT)
-        index.add(points)
-        neighbors = np.maximum(index.search(points, 6)[1][:, 1:], 0)
-        links = sparse.csr_array(
-            (np.ones(5 * count, np.float32), neighbors.ravel(), 5 * np.arange(count + 1)), (count,) * 2
-        )
-        ends, steps = np.cumsum([len(features[key]) for key in keys]), np.ones(count - 1, np.float32)
-        steps[ends[:-1] - 1] = 0
-        graphs = links + links.T, sparse.diags_array([steps, steps], offsets=[1, -1])
-        weights = sum(4 * sparse.diags_array(1 / graph.sum(axis=1)) @ graph for graph in graphs).tocsr()
-        scores = prior = np.concatenate([posteriors[key] for key in keys])
-        for _ in range(10):
-            scores = (prior + weights @ scores) / 9
-        smoothed |= zip(keys, np.split(scores, ends[:-1]))
-    return smoothed
+def _peer(work):
+    files = f"{work.data}/feats.scp {work.data}/utt2spk {work.posteriors} peer.ark {work.counts}"
+    return f"'{sys.executable}' '{ROOT}/benchmarks/peer.py' {files}"
 
 
 def against_faiss(bench):
-    for part in ("test", "dev"):
-        posteriors, (features, speakers, labels) = bench.posteriors(part), bench.data(part)
-        given, frames = (posteriors, features, speakers), sum(map(len, labels.values()))
-        command, theirs = (
-            f"gslpy smooth {bench.graph_flags(part)} {bench.mlp}/{part}.scp out.ark",
-            seconds(lambda g=given: faiss_script(*g), 2),
-        )
-        yield row(f"gslpy smooth, whole process, {frames:,} frames", seconds(command), "faiss and SciPy, warm", theirs)
-        yield row("smooth_posteriors, warm", seconds(lambda g=given: gslpy.smooth_posteriors(*g)), "the same", theirs)
-        ours, peers = (
-            gslpy.score_posteriors(t, labels)["accuracy"] for t in (gslpy.read_archive("out.ark"), faiss_script(*given))
-        )
-        yield note("Accuracy", f"{ours:.2f}%", "the same", f"{peers:.2f}%")
-    yield row("gslpy smooth on posteriors alone, test", seconds(f"gslpy smooth {bench.mlp}/test.scp out.ark"))
+    """Whole process against whole process, from files to a file."""
+    for make in (workloads.phones, workloads.hours_of_phones, workloads.states, workloads.wide_states):
+        work = make(bench)
+        ours, theirs = in_turn(work.smooth("out.ark"), _peer(work), between="rm -f out.ark peer.ark")
+        yield row(f"gslpy smooth, {work.size()}", ours, "faiss and SciPy", theirs)
+    work, (features, speakers, labels) = workloads.phones(bench), bench.data("test")
+    shell(f"{work.smooth('out.ark')}; {_peer(work)}")
+    ours, peers = (gslpy.score_posteriors(f"{name}.ark", labels)["accuracy"] for name in ("out", "peer"))
+    yield note("Accuracy on the phones", f"{ours:.2f}%", "the same", f"{peers:.2f}%")
+    given = bench.posteriors("test"), features, speakers
+    yield row("smooth_posteriors on them, warm", seconds(lambda: gslpy.smooth_posteriors(*given)))
+    yield row("gslpy smooth on posteriors alone", seconds(f"gslpy smooth {work.posteriors} out.ark"))
     yield row(
-        "gslpy score, test",
-        seconds(f"gslpy score --phones ls/manifests/phones.txt {bench.mlp}/test.scp ls/data/test/ali.ark"),
+        "gslpy score", seconds(f"gslpy score --phones ls/manifests/phones.txt {work.posteriors} ls/data/test/ali.ark")
     )
+    Path("peer.ark").unlink()
 
 
 def papers_method(bench):
     from sklearn.semi_supervised import LabelSpreading
 
     def spread(posteriors):
-        """The same nodes: frames, and one seed a class."""
+        """The same nodes, which are the frames and one seed a class, and as many neighbours."""
         for matrix in posteriors.values():
             classes = matrix.shape[1]
             nodes, known = np.sqrt(np.vstack([matrix, np.eye(classes)])), np.r_[np.full(len(matrix), -1), :classes]
-            LabelSpreading(max_iter=10, tol=1e-12).fit(nodes, known)
+            LabelSpreading("knn", n_neighbors=10, max_iter=10, tol=1e-12).fit(nodes, known)
 
     everything = bench.posteriors("test")
     with warnings.catch_warnings():
@@ -79,7 +54,7 @@ def papers_method(bench):
             yield row(
                 f"The paper's MAD, graph included, {name}",
                 ours,
-                "LabelSpreading, ten sweeps",
+                "LabelSpreading, ten neighbours and ten sweeps",
                 seconds(lambda t=table: spread(t), 2),
             )
     yield row(
@@ -89,7 +64,7 @@ def papers_method(bench):
 
 def tuning(bench):
     from gslpy.io.options import ReadingOptions
-    from gslpy.smoothing.spans import Inputs
+    from gslpy.smoothing.inputs import Inputs
     from gslpy.tuning.grids import smoothing_grid
 
     posteriors, (features, speakers, _) = bench.posteriors("dev"), bench.data("dev")

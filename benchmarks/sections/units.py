@@ -7,7 +7,7 @@ from gslpy.arrays import softmax
 from gslpy.io.audio import Sound
 from gslpy.io.datadir import read_data_dir
 from gslpy.io.posteriors import Posteriors
-from gslpy.io.unit_evidence import commonest, persistence, sample_of, settled
+from gslpy.io.unit_evidence import commonest, persistence, sample_of, settled, sharpened
 from gslpy.io.units import Units
 from sections.bench import note
 
@@ -40,7 +40,7 @@ def evidence(bench):
     bench.first_pass("mlp", 10)
     for name, table in _forms(bench):
         posteriors = Posteriors(table)
-        sample = sample_of(posteriors)
+        sample = sharpened(sample_of(posteriors))
         _, of_frames, of_runs = commonest(sample)
         measures = (
             f"persistence {persistence(sample):.2f}; commonest column: {of_frames:.0%} of frames, {of_runs:.0%} of runs"

@@ -9,7 +9,7 @@ from gslpy.io.text import read_utt2spk
 from gslpy.io.words import read_texts
 from gslpy.report.words import best_on_others, edits_by_setting
 from gslpy.scoring.significance import pooled, relative_gain
-from sections.bench import ROOT, note, row, seconds, shell
+from sections.bench import ROOT, note, shell
 
 RUN = "words/share100_seed0"
 HYBRID = "--acoustic-scale=0.15 --beam=13 --max-active=1500 --lattice-beam=6"
@@ -51,19 +51,12 @@ def _gain(gain, interval):
 
 
 def task(bench):
-    """Every system of `--task words`, and what smoothing adds to the time of one decoding."""
+    """Every system of `--task words`."""
     run_task(bench, "--systems", "all")
     for found in json.loads(Path("words/results.json").read_text())["pooled"]:
         for name in (name for name in ("removed", "removed_at_baselines_weights", "removed_on_test") if name in found):
             removed = _gain(found[name], found[f"{name}_interval"])
             yield note(f"{found['system']}: errors {name.replace('_', ' ')}", removed, found["baseline"])
-    inputs = f"{bench.graph_flags('test').replace('ls/', 'words/')} --priors {RUN}/align/train/counts"
-    posteriors = f"{RUN}/hybrid/test.scp"
-    smoothing = f"gslpy smooth {inputs} --units states --output-type loglikes {posteriors} loglikes.ark"
-    yield row("gslpy smooth --output-type loglikes, test", seconds(smoothing, 2))
-    files = f"{RUN}/tri/final.mdl {RUN}/tri/graph/HCLG.fst ark:loglikes.ark ark:/dev/null"
-    yield row("Kaldi's decoding of that, one job", seconds(f"latgen-faster-mapped {HYBRID} {files}", 1))
-    Path("loglikes.ark").unlink()
 
 
 @cache

@@ -42,6 +42,16 @@ share_out() {
   done
 }
 
+# grow_tree LANG [OPTION...]: from $work/treeacc to $work/tree and a first $work/final.mdl. Phones 1 and 2 stay whole.
+grow_tree() {
+  awk '$2 && $1 !~ /^#/ {print $2}' "$1/phones.txt" >"$work/sets"
+  awk '{print ($1 <= 2 ? "not-shared not-split" : "shared split"), $1}' "$work/sets" >"$work/roots"
+  cluster-phones "$work/treeacc" "$work/sets" "$work/questions.int"
+  compile-questions "$1/topo" "$work/questions.int" "$work/questions"
+  build-tree "${@:2}" "$work/treeacc" "$work/roots" "$work/questions" "$1/topo" "$work/tree"
+  gmm-init-model "$work/tree" "$work/treeacc" "$1/topo" "$work/final.mdl"
+}
+
 # The next three work on $work/tree and $work/final.mdl, and on each part's graphs and alignments beside them.
 
 # compile PART LANG

@@ -36,13 +36,8 @@ tree_statistics() {
 }
 for_parts tree_statistics
 sum-tree-stats "$work/treeacc" "$work"/treeacc.*
-awk '$2 && $1 !~ /^#/ {print $2}' "$lang/phones.txt" >"$work/sets"
-awk '{print ($1 <= 2 ? "not-shared not-split" : "shared split"), $1}' "$work/sets" >"$work/roots"
-cluster-phones "$work/treeacc" "$work/sets" "$work/questions.int"
-compile-questions "$lang/topo" "$work/questions.int" "$work/questions"
-build-tree --max-leaves="$leaves" "$work/treeacc" "$work/roots" "$work/questions" "$lang/topo" "$work/tree"
 mv "$work/final.mdl" "$work/mono.mdl"
-gmm-init-model "$work/tree" "$work/treeacc" "$lang/topo" "$work/final.mdl"
+grow_tree "$lang" --max-leaves="$leaves"
 
 # Triphones.
 convert() {
