@@ -171,7 +171,7 @@ def in_pieces(compute: Callable[[int, int], Array], frames: int, size: int, over
     for first in range(0, frames, size):
         start = max(0, first - overlap)
         pieces.append(compute(start, min(frames, first + size + overlap))[first - start :][:size])
-    return np.concatenate(pieces)
+    return stacked(pieces)
 
 
 def runs(labels: Array) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from gslpy.io.intervals import read_tiers
 from gslpy.io.text import read_table
 from gslpy.io.units import Units
 from gslpy.pretrained import network as networks
+from gslpy.pretrained import speed
 from gslpy.pretrained.network import Network
 
 transformers = pytest.importorskip("transformers", reason="needs the pretrained extra")
@@ -69,6 +70,20 @@ def test_a_models_own_words_are_those_of_its_pipeline_and_it_can_be_adapted(kind
     model = gslpy.adapt(folder, "audio", seed_vote_weight=1, precision="float32")
     assert model.dev["before"] == 0 and model.units.frame_shift == shift and model.seeds.points.shape[1] > 16
     assert gslpy.transcribe(model, "audio").keys() == expected.keys()
+
+
+@pytest.mark.parametrize("settings", [{}, {"feat_extract_norm": "layer", "conv_bias": True}, {"conv_bias": True}])
+def test_the_first_layers_give_in_blocks_what_they_give_whole(settings, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(speed, "_BLOCK", 50)
+    model = transformers.AutoModelForCTC.from_pretrained(make_network("network", **settings)).eval()
+    layers, samples = model.wav2vec2.feature_extractor, 0.3 + torch.from_numpy(sounds()["u1"])[None]
+    with torch.inference_mode():
+        expected = layers(samples)
+        speed.speed_up(model, bfloat16=False)
+        monkeypatch.setattr(torch.nn.functional, "conv1d", None)
+        np.testing.assert_allclose(layers(samples), expected, atol=1e-4 * float(expected.abs().max()))
 
 
 def test_bfloat16_is_close_to_float32_but_not_the_same(network):

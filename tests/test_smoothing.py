@@ -271,3 +271,21 @@ def test_one_search_serves_a_whole_grid(speech, monkeypatch):
 def test_smoothing_does_not_add_to_the_first_passs_confidence(speech):
     smoothed = smooth_posteriors(speech.posteriors, hmm_scale=2)["s0-u0"]
     assert smoothed.max(axis=1).mean() == pytest.approx(speech.posteriors["s0-u0"].max(axis=1).mean(), abs=0.01)
+
+
+def test_a_long_utterance_passes_through_the_hmm_in_pieces_that_leave_no_trace(monkeypatch):
+    posteriors = make_speech(speakers=1, utterances=2, phones=400).posteriors
+    whole = smooth_posteriors(posteriors, span="all")
+    monkeypatch.setattr("gslpy.smoothing.time_model._PIECE", 700)
+    monkeypatch.setattr("gslpy.limits.MAX_TRELLIS", 1700 * 18)
+    assert_tables_close(smooth_posteriors(posteriors, span="all"), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize(("frames", "has_graph"), [(127, False), (128, True)])
+def test_a_tiny_span_gets_a_graph_only_if_one_is_asked_for(speech, frames, has_graph):
+    posteriors, features = ({"u": table["s0-u0"][:frames]} for table in (speech.posteriors, speech.features))
+    alone, default, asked = (
+        smooth_posteriors(posteriors, *given, units="phones", graph_weight=weight)["u"]
+        for given, weight in (([], None), ([features], None), ([features], 2))
+    )
+    assert (default != alone).any() == has_graph and (asked != alone).any()

@@ -111,6 +111,12 @@ def test_after_a_failure_a_pipe_has_whole_records_and_a_file_is_absent(speech, s
     assert shell(f"{SMOOTH} --units phones 'ark:{source} |' ark:- >/dev/null", check=False).returncode == 1
 
 
+def test_kaldi_fails_when_a_pipe_from_gslpy_has(speech, kaldi):
+    kaldi(f"copy-matrix 'ark:cat post.ark | {SMOOTH} --units phones ark:- ark:- |' ark:whole.ark")
+    with pytest.raises(AssertionError, match="cut short"):
+        kaldi(f"copy-matrix 'ark:head -c -9 post.ark | {SMOOTH} --units phones ark:- ark:- |' ark:part.ark")
+
+
 def test_a_command_that_replaces_the_input_starts_only_once_that_has_been_read():
     made = make_states(speakers=6)  # more than a pipe holds
     gslpy.write_archive("post.ark", made.posteriors)

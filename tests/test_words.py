@@ -252,6 +252,7 @@ def test_failures_are_named_and_leave_earlier_results(decode, monkeypatch):
         ([], {}, "needs --priors"),
         (["--priors=uniform"], {"posteriors": "narrow.scp"}, "4 columns, but .*final.mdl has 25 pdfs"),
         (["--priors=counts", "--passes=1"], {"posteriors": "late.scp"}, "s2-u1: NaN"),
+        (["--priors=counts", "--passes=1"], {"posteriors": "ark:cat post.ark; exit JOB |"}, "failed with status 1"),
         (["--priors=counts"], {"graph": "broken/graph"}, "latgen-faster-mapped failed .*FST"),
         (["--priors=counts"], {"graph": "data"}, "needs HCLG.fst, words.txt, final.mdl"),
     ):

@@ -3,13 +3,17 @@
 import json
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
+from gslpy import SmoothingModel
+from gslpy.graph.embedding import unit_rows
 from gslpy.smoothing import token_poll
 
-from .bench import note, row, seconds
+from .bench import note, row, seconds, shell
 from .ctc_data import JOBS, MODEL, speech, tuned
 
 PIPELINE = """
@@ -20,6 +24,21 @@ from gslpy.io.datadir import read_data_dir, write_table
 recognise = transformers.pipeline("automatic-speech-recognition", sys.argv[1], device="cpu")
 utterances = read_data_dir(Path(sys.argv[2]))
 write_table(sys.argv[3], {u.id: recognise(Sound(u.audio).read() / 32768)["text"] for u in utterances})
+"""
+CLOCKED = """
+import sys, time, gslpy
+from gslpy.smoothing.pipeline import Smoother
+spent = []
+def clocked(function):
+    def call(*arguments):
+        started = time.perf_counter()
+        result = function(*arguments)
+        spent.append(time.perf_counter() - started)
+        return result
+    return call
+Smoother.__call__, Smoother.resolve = clocked(Smoother.__call__), clocked(Smoother.resolve)
+gslpy.transcribe(clocked(gslpy.SmoothingModel.load)(sys.argv[1]), sys.argv[2])
+print(sum(spent))
 """
 
 
@@ -54,12 +73,47 @@ def commands(bench):
 
 
 def against_pipeline(bench):
-    for test in (speech(bench, "an4", "test"), speech(bench, "timit"), speech(bench, "speechocean", "test")):
-        ours = _timed("gslpy", "transcribe", "--strength", 0, MODEL, test.folder, "ctc/out")
+    peer = "transformers' pipeline"
+    for corpus, part in (("an4", "train"), ("speechocean", "train")):
+        test, model = speech(bench, corpus, "test"), adapting_time(bench, corpus, part)[1]
         theirs = _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
-        peer = "transformers' pipeline"
-        yield note(test.name, f"{test.errors('ctc/out/text'):.2f}%", peer, f"{test.errors('ctc/pipeline'):.2f}%")
-        yield row(f"{test.name}, at zero strength", ours, peer, theirs)
+        yield row(f"{test.name}, adapted", _timed("gslpy", "transcribe", model, test.folder, "ctc/out"), peer, theirs)
+        yield note("Word errors", f"{test.errors('ctc/out/text'):.2f}%", peer, f"{test.errors('ctc/pipeline'):.2f}%")
+        if corpus == "an4":
+            exact = _timed("gslpy", "transcribe", "--precision", "float32", model, test.folder, "ctc/out")
+            yield row("The same without bfloat16", exact, peer, theirs)
+
+
+def unadapted(bench):
+    for test in (speech(bench, "an4", "test"), speech(bench, "timit"), speech(bench, "speechocean", "test")):
+        _timed("gslpy", "transcribe", "--strength", 0, MODEL, test.folder, "ctc/out")
+        _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
+        ours, theirs = (f"{test.errors(path):.2f}%" for path in ("ctc/out/text", "ctc/pipeline"))
+        yield note(f"{test.name}, at zero strength", ours, "transformers' pipeline", theirs)
+
+
+def _with_more_seeds(path, times):
+    """Each seed so many times, moved about as far as its nearest other is. That spares hours of the network."""
+    model = SmoothingModel.load(path)
+    seeds, rng = model.seeds, np.random.default_rng(0)
+    noise = (rng.standard_normal(seeds.points.shape, np.float32) / seeds.points.shape[1] ** 0.5 for _ in range(times))
+    points = np.concatenate([unit_rows(seeds.points + 0.7 * own).astype(np.float16) for own in noise])
+    votes = {name: sparse.vstack([getattr(seeds, name)] * times, "csr") for name in ("labels", "first")}
+    more = replace(seeds, points=points, cells=None, **votes).for_use(seeds.embedding, "cpu")
+    replace(model, seeds=more).save("ctc/more.npz")
+    return "ctc/more.npz"
+
+
+def graphs_share(bench):
+    """Of a whole `gslpy transcribe`: loading the seeds and the kernels, and both polls."""
+    hour = adapting_time(bench, "speechocean", "train")[1]
+    test = speech(bench, "speechocean", "test")
+    for what, model in (("An hour of seeds", hour), ("Ten hours", _with_more_seeds(hour, 10))):
+        command = sys.executable, "-c", CLOCKED, model, test.folder
+        whole = seconds(lambda c=command: Path("ctc/clock").write_text(shell(shlex.join(map(str, c)))), 1)
+        graph = float(Path("ctc/clock").read_text())
+        yield note(f"{what}, {test.name}", f"{graph:.1f} s, or {graph / whole:.1%}", "the whole", f"{whole:.0f} s")
+    Path("ctc/more.npz").unlink()
 
 
 def _wrong(text, share, seed):

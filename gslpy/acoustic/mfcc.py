@@ -32,9 +32,18 @@ def _mel_edges(band: tuple[float, float]) -> Array:
 
 @cache
 def _filterbank(rate: int, size: int, band: tuple[float, float]) -> Array:
-    """Two rows for each frequency: the squares of its real and imaginary parts."""
+    """Two rows for each frequency: the squares of its real and imaginary parts, as they are when divided by `size`.
+
+    A spare column makes their number a multiple of 8, which halves the time of the product.
+    """
     edges, bins = _mel_edges(band), _mel(np.arange(size + 2) // 2 * rate / size)[:, None]
-    return np.maximum(0, 1 - abs(bins - edges[1:-1]) / (edges[1] - edges[0])).astype(np.float32)
+    filters = np.maximum(0, 1 - abs(bins - edges[1:-1]) / (edges[1] - edges[0]))
+    return np.pad(size**2 * filters, ((0, 0), (0, 1))).astype(np.float32)
+
+
+@cache
+def _povey_window(length: int, size: int) -> Array:
+    return np.pad(np.hanning(length) ** 0.85, (0, size - length)).astype(np.float32)
 
 
 @cache
@@ -47,14 +56,11 @@ def cepstral_transform() -> Array:
 
 def log_mel(samples: Array, rate: int = SAMPLE_RATE, band: tuple[float, float] = FULL_BAND) -> tuple[Array, Array]:
     """Log mel energies (frames, 23) and each frame's log energy, from samples on the 16-bit scale."""
-    from scipy.fft import rfft
-
     samples = np.asarray(samples, np.float32)
     length, shift = rate // 40, rate // 100
     size = 1 << length.bit_length()
     count = max(0, 1 + (len(samples) - length) // shift)
-    mel, energy = np.empty((count, MEL_BINS), np.float32), np.empty(count, np.float32)
-    window = np.pad(np.hanning(length) ** 0.85, (0, size - length)).astype(np.float32)  # Povey's
+    mel, energy = np.empty((count, MEL_BINS + 1), np.float32), np.empty(count, np.float32)
     padded = np.zeros((min(count, _BLOCK), size), np.float32)
     for first in range(0, count, _BLOCK):
         rows = slice(first, min(first + _BLOCK, count))
@@ -70,10 +76,10 @@ def log_mel(samples: Array, rate: int = SAMPLE_RATE, band: tuple[float, float] =
         # The window is zero at a frame's first sample, so that sample is left out.
         overlapping = np.ndarray((len(frames), length - 1), np.float32, emphasised, strides=(4 * shift, 4))
         np.subtract(overlapping, _LEAK * (sums / length).astype(np.float32)[:, None], out=frames[:, 1:length])
-        frames *= window
-        parts = rfft(frames).view(np.float32)
+        frames *= _povey_window(length, size)
+        parts = np.fft.rfft(frames, norm="forward").view(np.float32)  # without a norm, it works in float64
         np.matmul(np.square(parts, out=parts), _filterbank(rate, size, band), out=mel[rows])
-    return np.log(np.maximum(mel, _FLOOR)), np.log(np.maximum(energy, _FLOOR))
+    return np.log(np.maximum(mel[:, :MEL_BINS], _FLOOR)), np.log(np.maximum(energy, _FLOOR))
 
 
 def deltas(features: Array) -> Array:

@@ -18,9 +18,9 @@ _NO_ENERGY = 1e-6  # of the leading axis's: what rounding leaves
 _ALONE = np.zeros(1, int)
 
 
-def unit_rows(vectors: Array) -> Array:
+def unit_rows(vectors: Array, out: Array | None = None) -> Array:
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.ascontiguousarray(vectors * (1 / np.maximum(norms, 1e-20))[:, None], np.float32)
+    return np.ascontiguousarray(np.multiply(vectors, (1 / np.maximum(norms, 1e-20))[:, None], out=out), np.float32)
 
 
 def _spliced(frames: Array, rows: Array, taps: Array) -> Array:

@@ -68,12 +68,11 @@ def decode_words(
     reading = updated(ReadingOptions(units=None if model.units.kind else "states"), options)
     with ExitStack() as stack:
         streams = stack if settings.passes == 1 else None
-        if is_by_job(posteriors):
-            own = str(posteriors).replace("JOB", str(job_of(shard)[0]))
-            inputs = Inputs.open(own, features, utt2spk, reading, priors, model, streams=streams if shard else None)
-            require_keys(() if shard else inputs.utt2spk or (), inputs.posteriors, own)
-        else:
-            inputs = Inputs.open(posteriors, features, utt2spk, reading, priors, model, shard, streams)
+        by_job = is_by_job(posteriors)
+        own = str(posteriors).replace("JOB", str(job_of(shard)[0])) if by_job else posteriors
+        inputs = Inputs.open(own, features, utt2spk, reading, priors, model, None if by_job else shard, streams)
+        wanted = inputs.utt2spk or () if by_job and not shard else ()  # several jobs are checked together
+        require_keys(() if inputs.posteriors.arriving else wanted, inputs.posteriors, inputs.posteriors.name)
         _check_columns(inputs.posteriors, decoder)
         idle = model.options.idle_given(features is not None, True, model.counts is not None)
         refuse_idle(idle, options, type(model.options))
@@ -89,6 +88,7 @@ def decode_words(
             log.info("decoding once, since there is no poll to hear a first decoding's votes")
         stream, paths = stack.enter_context(folder.writing(shard)) if folder else (stack.enter_context(spool()), {})
         found_paths = decoder.decode(loglikes(), stream)
+        require_keys(wanted, inputs.posteriors, inputs.posteriors.name)
         keys = inputs.keys(model.options)
         if failed := [key for key in keys if key not in found_paths and inputs.posteriors.rows[key]]:
             complaint = f"the decoder found no path for {len(failed)} utterance(s): {first_few(failed)}"

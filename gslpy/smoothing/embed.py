@@ -95,4 +95,5 @@ class SpanEmbedding(NamedTuple):
         points = self.acoustics(_features(span))
         if self.beliefs is None:
             return points
-        return unit_rows(np.hstack([points, self.belief_weight * self.beliefs(np.sqrt(span.posteriors))]))
+        points = np.hstack([points, self.belief_weight * self.beliefs(np.sqrt(span.posteriors))])
+        return unit_rows(points, out=points)

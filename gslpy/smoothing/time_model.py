@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gslpy.arrays import Array, normalize_rows, runs
+from gslpy.arrays import Array, in_pieces, normalize_rows, runs
 from gslpy.limits import check_loop
 from gslpy.sequence.hmm import forward_backward
 from gslpy.sequence.phone_loop import STATES, PhoneCounts, count_phones
@@ -11,6 +11,7 @@ from gslpy.smoothing.spans import Span
 
 _BIAS_FRAMES = 300  # at the priors, added to a span's own so that a short one shows little bias
 _OWN_BORROWED = 100.0  # the first pass's own bigram is trusted less than one from labels
+_PIECE, _OVERLAP = 2**14, 500  # frames. A longer utterance is cut, and the HMM has long forgotten where.
 _KEPT = 0.45  # share of the HMM's input in its output: forward-backward alone is far too sure of itself
 
 
@@ -44,12 +45,17 @@ class TimeModel:
     def apply(self, voted: Array, logarithms: Array, options: AcousticOptions) -> Array:
         """`logarithms` are those of `voted`, which many settings of a grid share."""
         divided = (options.prior_weight or 0.0) * self._log_priors + options.balance * self._bias
-        scores = logarithms - divided
-        scores *= options.hmm_scale
-        result = forward_backward(self._hmm, scores, self._offsets).occupancy
-        result *= 1 - _KEPT
-        result += np.multiply(_KEPT, voted, out=scores)
+
+        def mixed(start: int, end: int) -> Array:
+            scores = logarithms[start:end] - divided
+            scores *= options.hmm_scale
+            occupancy = forward_backward(self._hmm, scores, np.unique(self._offsets.clip(start, end)) - start).occupancy
+            occupancy *= 1 - _KEPT
+            occupancy += np.multiply(_KEPT, voted[start:end], out=scores)
+            return occupancy
+
         lengths = np.diff(self._offsets)
+        result = in_pieces(mixed, len(voted), _PIECE if lengths.max() > _PIECE else len(voted), _OVERLAP)
         brief = np.repeat(lengths < STATES, lengths)
         result[brief] = voted[brief]
         return normalize_rows(result, out=result)
