@@ -34,7 +34,7 @@ def seconds(work, repeats=3):
     return min(times)
 
 
-def in_turn(*commands, between=":", rounds=5):
+def in_turn(*commands, between=":", rounds=3):
     """The median time of each shell command. They take turns, so that a busy moment slows them all."""
 
     def once(command):

@@ -26,7 +26,7 @@ def before_decoding(bench):
     for allowed in (cores[:1], cores):
         os.sched_setaffinity(0, allowed)
         smoothing = (work.smooth("'ark:| cat >/dev/null'", flags) for flags in passes.values())
-        theirs, *ours = in_turn(_decoding(len(allowed)), *smoothing, rounds=3)
+        theirs, *ours = in_turn(_decoding(len(allowed)), *smoothing)
         for name, taken in zip(passes, ours):
             what = f"{name}, {work.size()}, on {len(allowed)} core(s)"
             yield note(what, f"{taken:.2f} s, or {taken / theirs:.1%}", "latgen-faster-mapped", f"{theirs:.1f} s")

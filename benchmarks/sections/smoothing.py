@@ -21,7 +21,8 @@ def against_faiss(bench):
     """Whole process against whole process, from files to a file."""
     for make in (workloads.phones, workloads.hours_of_phones, workloads.states, workloads.wide_states):
         work = make(bench)
-        ours, theirs = in_turn(work.smooth("out.ark"), _peer(work), between="rm -f out.ark peer.ark")
+        rounds = 9 if make is workloads.phones else 3
+        ours, theirs = in_turn(work.smooth("out.ark"), _peer(work), between="rm -f out.ark peer.ark", rounds=rounds)
         yield row(f"gslpy smooth, {work.size()}", ours, "faiss and SciPy", theirs)
     work, (features, speakers, labels) = workloads.phones(bench), bench.data("test")
     shell(f"{work.smooth('out.ark')}; {_peer(work)}")

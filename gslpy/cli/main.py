@@ -1,5 +1,6 @@
 """The `gslpy` program: its commands, its log, and how it fails."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -14,6 +15,7 @@ import click
 from gslpy import __version__
 from gslpy.errors import InputError, JobError
 
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # from malloc.h
 _COMMANDS = {
     "smoothing": ("smooth", "tune", "decode", "decode-words"),
     "pretrained": ("adapt", "transcribe"),
@@ -88,6 +90,18 @@ def _explained(error: Exception) -> str:
     raise error
 
 
+def _tune_process() -> None:
+    """Settings of the whole process, which a library must leave to its caller."""
+    gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
+    # PyTorch's threads wait for each other in a busy loop, by default for milliseconds. On shared cores that keeps
+    # out the very thread that they wait for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # glibc returns a span's arrays to the system, and the next span's are then zeroed and mapped a page at a time.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TOP_PAD, 2**26)
+
+
 def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s gslpy: %(message)s", "%H:%M:%S"))
@@ -98,10 +112,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):  # unwinding removes the temporary files
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))
-    # PyTorch's threads wait for each other in a busy loop, by default for milliseconds. On shared cores that keeps
-    # out the very thread that they wait for.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
+    _tune_process()
     try:
         cli(prog_name="gslpy")
     except Exception as error:

@@ -108,9 +108,12 @@ class CosineIndex:
         probes = self._probes(queries, _PROBES)
         return self._scan(queries, probes, k, groups or (np.zeros(0), np.zeros(0)), 0 if groups else -1)
 
-    def search_own(self, k: int, times: Array, gap: int = 0) -> Neighbors:
-        """The neighbours of the points themselves. Those within `gap` of each other in `times` are left out."""
-        return self._scan(self._points, self._own_probes, k, (times, times), gap)
+    def search_own(self, k: int, times: Array, gap: int = 0, probes: int | None = None) -> Neighbors:
+        """The neighbours of the points themselves. Those within `gap` of each other in `times` are left out.
+
+        `probes` may ask for fewer cells to be searched than usual.
+        """
+        return self._scan(self._points, self._own_probes[:, :probes].copy(), k, (times, times), gap)
 
 
 def euclidean_neighbors(points: Array, k: int, device: str = "cpu") -> tuple[Array, Array]:

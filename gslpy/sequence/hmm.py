@@ -7,6 +7,7 @@ import numpy as np
 
 from gslpy.arrays import Array
 from gslpy.compute.jit import helper, kernel
+from gslpy.compute.layout import aligned_empty
 from gslpy.errors import InputError
 from gslpy.limits import check_trellis
 from gslpy.sequence.topology import Hmm
@@ -133,6 +134,12 @@ def _forward_backward(
     return log_likelihood
 
 
+def _aligned(matrix: Array) -> Array:
+    copy = aligned_empty(len(matrix), 2 * matrix.shape[1]).view(np.float64)
+    copy[:] = matrix
+    return copy
+
+
 def _below_peaks(log_likelihoods: Array) -> tuple[Array, float]:
     """Each frame's likelihoods over its best, and the sum of the logarithms of those."""
     best = log_likelihoods.argmax(axis=1, keepdims=True)  # on short rows, this is faster than `max`
@@ -149,10 +156,11 @@ def forward_backward(
     offsets = np.array([0, len(log_likelihoods)] if offsets is None else offsets, np.int64)
     longest = int(np.diff(offsets).max(initial=0))
     check_trellis(longest, len(hmm.stay))
-    model = *_typed(hmm), np.array(hmm.switch.T, np.float64, order="C")
+    typed = _typed(hmm)
+    model = *typed[:3], _aligned(hmm.switch), *typed[4:], _aligned(hmm.switch.T)
     occupancy = np.zeros(log_likelihoods.shape, np.float32)
     counted = np.zeros(len(hmm.stay)), np.zeros(hmm.switch.shape)
-    alpha = np.empty((longest, len(hmm.stay)))
+    alpha = aligned_empty(longest, 2 * len(hmm.stay)).view(np.float64)
     total = 0.0
     # Short sequences go together, but no more of them than stay in the cache.
     firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK, prepend=-1)).tolist()

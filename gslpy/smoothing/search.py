@@ -12,6 +12,7 @@ from gslpy.smoothing.seeds import Seeds
 from gslpy.smoothing.spans import Span
 
 _NEIGHBORS = 5
+_PROBES = 8  # cells, for propagation. Its sweeps make up for a missed neighbour: 12 gain nothing on dev.
 _POLLED = 20
 _POLLED_PHONES, _REACH = 8, 0.04  # fewer, since the frames so many seconds before and after lend theirs
 _POLLED_SEEDS = 48
@@ -19,14 +20,14 @@ _POLL_GAP = 3  # times --time-gap: a neighbour from the same word would repeat a
 _TEMPERATURE = 0.05  # of the softmax over cosines
 
 
-def _others(span: Span, index: CosineIndex, k: int, time_gap: int) -> Neighbors:
+def _others(span: Span, index: CosineIndex, k: int, time_gap: int, probes: int | None = None) -> Neighbors:
     """`index` holds the span's frames. Those close in time are left out, since they tell each other nothing new."""
     gap = span.units.frames_in(time_gap * FRAME_SHIFT)
-    return index.search_own(k, np.arange(len(span.posteriors)) + gap * span.utterance_numbers(), gap)
+    return index.search_own(k, np.arange(len(span.posteriors)) + gap * span.utterance_numbers(), gap, probes)
 
 
 def acoustic_graph(span: Span, index: CosineIndex, neighbors: int | None, time_gap: int) -> sparse.csr_array:
-    return neighbor_affinity(*_others(span, index, neighbors or _NEIGHBORS, time_gap))
+    return neighbor_affinity(*_others(span, index, neighbors or _NEIGHBORS, time_gap, _PROBES))
 
 
 def own_poll(ballots: Ballots, index: CosineIndex, neighbors: int | None, time_gap: int) -> Poll:
