@@ -57,7 +57,6 @@ SECTIONS = {
     "ctc": ctc.on_test,
     "ctc-commands": ctc.commands,
     "ctc-pipeline": ctc.against_pipeline,
-    "ctc-unadapted": ctc.unadapted,
     "ctc-graph": ctc.graphs_share,
     "knn-ctc": ctc_peers.knn_ctc,
     "output-layer": ctc_peers.output_layer,

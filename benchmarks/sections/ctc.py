@@ -73,23 +73,18 @@ def commands(bench):
 
 
 def against_pipeline(bench):
+    """Word errors at zero strength, and times when adapted."""
     peer = "transformers' pipeline"
-    for corpus, part in (("an4", "train"), ("speechocean", "train")):
-        test, model = speech(bench, corpus, "test"), adapting_time(bench, corpus, part)[1]
+    for corpus, part in (("an4", "test"), ("timit", "all"), ("speechocean", "test")):
+        test = speech(bench, corpus, part)
         theirs = _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
-        yield row(f"{test.name}, adapted", _timed("gslpy", "transcribe", model, test.folder, "ctc/out"), peer, theirs)
-        yield note("Word errors", f"{test.errors('ctc/out/text'):.2f}%", peer, f"{test.errors('ctc/pipeline'):.2f}%")
-        if corpus == "an4":
-            exact = _timed("gslpy", "transcribe", "--precision", "float32", model, test.folder, "ctc/out")
-            yield row("The same without bfloat16", exact, peer, theirs)
-
-
-def unadapted(bench):
-    for test in (speech(bench, "an4", "test"), speech(bench, "timit"), speech(bench, "speechocean", "test")):
         _timed("gslpy", "transcribe", "--strength", 0, MODEL, test.folder, "ctc/out")
-        _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
-        ours, theirs = (f"{test.errors(path):.2f}%" for path in ("ctc/out/text", "ctc/pipeline"))
-        yield note(f"{test.name}, at zero strength", ours, "transformers' pipeline", theirs)
+        errors = [f"{test.errors(path):.2f}%" for path in ("ctc/out/text", "ctc/pipeline")]
+        yield note(f"{test.name}, at zero strength", errors[0], peer, errors[1])
+        for flags in {"an4": ([], ["--precision", "float32"]), "speechocean": ([],)}.get(corpus, ()):
+            model = adapting_time(bench, corpus, "train")[1]
+            ours = _timed("gslpy", "transcribe", *flags, model, test.folder, "ctc/out")
+            yield row(" ".join([f"Adapted, at {test.errors('ctc/out/text'):.2f}%", *flags]), ours, peer, theirs)
 
 
 def _with_more_seeds(path, times):

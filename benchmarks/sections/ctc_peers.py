@@ -18,6 +18,7 @@ from .ctc import adapting_time
 from .ctc_data import JOBS, MODEL, network, speech, tuned
 
 BATCH = 8
+MOST_FRAMES = 3000  # in one pass. Attention's gradients take gigabytes for a batch of long utterances.
 
 
 def _jobs(bench):
@@ -136,10 +137,13 @@ class FineTuning:
             top.train()
             start = rng.integers(len(self.examples))  # neighbours in length, so that little is padding
             near = np.arange(max(start - BATCH, 0), min(start + BATCH + 1, len(self.examples)))
-            states, targets = zip(*(self.examples[n] for n in rng.choice(near, BATCH, replace=False)))
-            scores = self.scores(top, list(states)).transpose(0, 1)
-            lengths = [len(own) for own in states], [len(own) for own in targets]
-            torch.nn.functional.ctc_loss(scores, torch.cat(targets), *lengths, zero_infinity=True).backward()
+            batch = rng.choice(near, BATCH, replace=False)
+            for part in np.array_split(batch, min(-(-BATCH * len(self.examples[batch.max()][0]) // MOST_FRAMES), BATCH)):
+                states, targets = zip(*(self.examples[n] for n in part))
+                scores = self.scores(top, list(states)).transpose(0, 1)
+                lengths = [len(own) for own in states], [len(own) for own in targets]
+                loss = torch.nn.functional.ctc_loss(scores, torch.cat(targets), *lengths, zero_infinity=True)
+                (loss * len(part) / BATCH).backward()
             torch.nn.utils.clip_grad_norm_(top.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()
