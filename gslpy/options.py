@@ -41,6 +41,8 @@ def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True)
 class Options:
+    """A subclass may have a `heading`, under which --help lists the fields that it declares."""
+
     def __post_init__(self) -> None:
         for spec in fields(self):
             value = getattr(self, spec.name)

@@ -79,3 +79,21 @@ def test_every_command_has_help_and_is_documented(run):
     manual = " ".join(page.read_text() for page in PAGES)
     for name in cli.list_commands(None):
         assert "Usage" in run(name, "--help") and re.search(rf"(`|gslpy ){name}\b", manual), name
+
+
+def test_help_has_each_command_and_option_once_under_its_heading_and_examples_that_parse(run):
+    def sections(*command):
+        found = re.findall(r"(?m)^(\S.*):\n((?:  .*\n)+)", run(*command, "--help"))
+        return {heading: re.findall(r"(?m)^  (\S+)", body) for heading, body in found if "Example" not in heading}
+
+    jobs, options = sections(), sections("smooth")
+    del jobs["Options"]
+    assert [name for names in jobs.values() for name in names] == cli.list_commands(None)
+    assert sum(map(len, options.values())) == len(cli.get_command(None, "smooth").params) - 1  # two arguments, and -h
+    assert options["Options"][:2] == ["--features", "--utt2spk"] and "--device" in options["Running"]
+    assert max(map(len, [*jobs.values(), *options.values()])) <= 16
+    pages = [run("--help"), *(run(name, "--help") for name in cli.list_commands(None))]
+    examples = [line.split() for page in pages for line in re.findall(r"(?m)^  gslpy (.*)", page)]
+    assert len(examples) > 8
+    for name, *words in examples:
+        cli.get_command(None, name).make_context(name, words)

@@ -17,7 +17,10 @@ from gslpy.cli.common import command, options_from
 @common.device_option
 @common.shard_option
 def features(**given: Any) -> None:
-    """Features for a data directory, Lhotse manifests or a folder of sound files."""
+    """MFCCs or other features of some audio.
+
+    DATA is a data directory, Lhotse manifests or a folder of sound files.
+    """
     gslpy.compute_features(**given)
 
 
@@ -28,7 +31,7 @@ def features(**given: Any) -> None:
 @options_from(TrainingOptions, ExampleOptions)
 @common.device_option
 def train(**given: Any) -> None:
-    """Train a first pass."""
+    """Train a network or a classifier on labelled frames."""
     gslpy.train_first_pass(**given)
 
 
@@ -44,5 +47,5 @@ def train(**given: Any) -> None:
 )
 @common.device_option
 def forward(**given: Any) -> None:
-    """Run a first pass over features."""
+    """Write a trained model's posteriors."""
     gslpy.run_first_pass(**given)

@@ -4,6 +4,7 @@ Commands reach the library through `gslpy`, whose names load on first use, so ea
 """
 
 import functools
+import inspect
 import shlex
 import typing
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from typing import Any
 
 import click
 
+from gslpy.cli.help import OWN, RUNNING, Command, Option
 from gslpy.compute.devices import DEVICE_HELP
 from gslpy.errors import InputError
 from gslpy.io.specifiers import Source
@@ -32,11 +34,14 @@ def choice_option(name: str, choices: tuple[str, ...], default: str, help: str) 
     return click.option(name, type=click.Choice(choices), default=default, show_default=True, help=help)
 
 
-device_option = click.option("--device", default="cpu", show_default=True, help=DEVICE_HELP)
-utt2spk_option = source_option("--utt2spk", "FILE", "The speaker of each utterance.")
-priors_option = source_option("--priors", "FILE", "Kaldi's vector of class counts, or `uniform`.")
+running_option = functools.partial(click.option, cls=Option, heading=RUNNING)
+device_option = running_option("--device", default="cpu", show_default=True, help=DEVICE_HELP)
+utt2spk_option = source_option("--utt2spk", "FILE", "Lines of 'utterance speaker'.")
+priors_option = source_option(
+    "--priors", "FILE", "The frames of each class in training, as a Kaldi vector; or `uniform`."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-shard_option = click.option("--shard", metavar="J/N", help="Do only the J-th of N shares of the speakers.")
+shard_option = running_option("--shard", metavar="J/N", help="Do only the J-th of N shares of the speakers.")
 utterances_option = source_option("--utterances", "FILE", "Use only the utterances in this file's first column.")
 band_option = click.option(
     "--check-band",
@@ -46,6 +51,12 @@ band_option = click.option(
     help="Stop at audio with a narrower band than the model was trained on.",
 )
 model_out = click.argument("out", metavar="MODEL")
+
+
+def _heading(name: str, classes: tuple[type[Options], ...]) -> str:
+    """That of the class which declares the field."""
+    owner = next(base for options in classes for base in options.__mro__ if name in inspect.get_annotations(base))
+    return vars(owner).get("heading", OWN)
 
 
 def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: tuple[str, ...] = ()) -> Decorator:
@@ -64,6 +75,7 @@ def options_from(*classes: type[Options], only: tuple[str, ...] = (), without: t
             elif spec.metadata["file"]:
                 kind = Source
                 extra = {"metavar": "PATH"}
+            extra |= {"cls": Option, "heading": _heading(spec.name, classes)}
             command = click.option(flag(spec.name), type=kind, default=None, help=text, **extra)(command)
         return command
 
@@ -89,7 +101,7 @@ def _apply_config(context: click.Context, _: click.Parameter, paths: tuple[str, 
 
 def command(name: str | None = None, **settings: Any) -> Decorator:
     """A command that also takes its options from `--config` files."""
-    config = click.option(
+    config = running_option(
         "--config",
         metavar="FILE",
         multiple=True,
@@ -98,7 +110,7 @@ def command(name: str | None = None, **settings: Any) -> Decorator:
         callback=_apply_config,
         help="Options as name=value lines. The command line wins.",
     )
-    return lambda function: config(click.command(name, **settings)(function))
+    return lambda function: config(click.command(name, Command, **settings)(function))
 
 
 def show(summary: Mapping[str, Any], as_json: bool) -> None:
@@ -107,19 +119,19 @@ def show(summary: Mapping[str, Any], as_json: bool) -> None:
     def plain(value: Any) -> str:
         if isinstance(value, list):
             return " ".join(map(plain, value))
-        return f"{value:.4f}" if isinstance(value, float) else str(value)
+        return format(value, ".2g" if 0 < abs(value) < 5e-4 else ".4f") if isinstance(value, float) else str(value)
 
     click.echo(
         json.dumps(summary) if as_json else "\n".join(f"{name} {plain(value)}" for name, value in summary.items())
     )
 
 
-def stacked(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
 
 
 # What every command that trains on labelled features takes.
-training_inputs = stacked(
+training_inputs = together(
     click.argument("features"),
     click.argument("labels"),
     model_out,
@@ -129,6 +141,6 @@ training_inputs = stacked(
     utterances_option,
 )
 # And every command that runs a model over features.
-model_inputs = stacked(
+model_inputs = together(
     click.argument("model"), click.argument("features"), click.argument("out"), utt2spk_option, shard_option
 )

@@ -14,7 +14,7 @@ from gslpy.io.options import FramingOptions, LabelOptions
 
 @command("fetch-sample")
 def fetch_sample() -> None:
-    """Print the folder of the TIMIT sample, fetching it into the user's cache if need be."""
+    """Fetch the TIMIT sample if need be, and print its folder."""
     click.echo(gslpy.find_sample())
 
 
@@ -35,7 +35,10 @@ def prepare(**given: Any) -> None:
 @click.argument("transcripts", metavar="TEXT")
 @click.argument("out")
 def prepare_lang(**given: Any) -> None:
-    """Kaldi's symbol tables and lexicon transducer, from a folder with lexicon.txt and an ARPA model."""
+    """Kaldi's symbol tables and lexicon transducer.
+
+    LANG is a folder with lexicon.txt and an ARPA model.
+    """
     gslpy.prepare_lang(**given)
 
 
@@ -43,7 +46,7 @@ def prepare_lang(**given: Any) -> None:
 @click.argument("manifests", nargs=-1, required=True)
 @click.argument("out")
 def make_data(**given: Any) -> None:
-    """Kaldi data directories from Lhotse cuts, or recordings and supervisions."""
+    """Kaldi data directories from Lhotse manifests."""
     gslpy.make_data_dirs(**given)
 
 
@@ -58,7 +61,10 @@ def make_data(**given: Any) -> None:
 @common.utterances_option
 @options_from(LabelOptions, FramingOptions)
 def labels(**given: Any) -> None:
-    """One label a frame, from a CTM, alignments, or a folder of TextGrid, .phn or .lab files."""
+    """One label a frame, from labels of any form.
+
+    LABELS is a CTM, alignments, or a folder of TextGrid, .phn or .lab files.
+    """
     gslpy.frame_labels(**given)
 
 
@@ -68,7 +74,10 @@ def labels(**given: Any) -> None:
 @common.source_option("--keys", "FILE", "Keep the utterances in this file's first column.")
 @click.option("--percent", type=float, default=100, help="Keep a random share, of one at least.")
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For one seed, larger shares contain smaller ones."
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    help="For one random seed, larger shares contain smaller ones.",
 )
 def subset(**given: Any) -> None:
     """Some lines of a script file or an utt2spk."""
@@ -98,7 +107,10 @@ def attach(**given: Any) -> None:
 @click.argument("source")
 @options_from(LabelOptions, FeatureOptions, only=("phones", "tier", "channel"))
 def validate(source: str, **given: Any) -> None:
-    """List every problem of a data directory, Lhotse manifests, a folder of sound files or an archive."""
+    """List every problem of an input.
+
+    SOURCE is a data directory, Lhotse manifests, a folder of sound files or an archive.
+    """
     click.echo(f"{source}: {gslpy.validate(source, **given)} utterance(s), no problems")
 
 
@@ -107,7 +119,7 @@ def validate(source: str, **given: Any) -> None:
 @click.argument("out", default="-")
 @options_from(FeatureOptions, only=("channel",))
 def wav(**given: Any) -> None:
-    """Any sound as the 16-bit WAV that Kaldi reads, by default on standard output."""
+    """Any sound as the 16-bit WAV that Kaldi reads. By default it goes to standard output."""
     gslpy.convert_to_wav(**given)
 
 
@@ -116,5 +128,5 @@ def wav(**given: Any) -> None:
 @click.argument("corpus")
 @click.argument("out")
 def split_corpus(**given: Any) -> None:
-    """Data directories with transcripts, from AN4 or speechocean762 as it is distributed."""
+    """Data directories from AN4 or speechocean762, as distributed."""
     gslpy.split_corpus(**given)

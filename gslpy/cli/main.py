@@ -13,43 +13,55 @@ from importlib import import_module
 import click
 
 from gslpy import __version__
+from gslpy.cli.help import write_examples
 from gslpy.errors import InputError, JobError
 
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # from malloc.h
-_COMMANDS = {
-    "smoothing": ("smooth", "tune", "decode", "decode-words"),
-    "pretrained": ("adapt", "transcribe"),
-    "scoring": ("score", "score-phones", "score-words", "score-tracks"),
-    "recipe": ("init", "apply", "report", "recipe"),
-    "data": (
-        "validate",
-        "fetch-sample",
-        "prepare",
-        "prepare-lang",
-        "split-corpus",
-        "make-data",
-        "labels",
-        "subset",
-        "combine",
-        "attach",
-        "wav",
+# By job, each with the module that has it.
+_JOBS = {
+    "Improve any model's posteriors": "smoothing.smooth smoothing.tune smoothing.decode",
+    "Fewer word errors from a Kaldi hybrid": "smoothing.decode-words",
+    "Fewer word errors from a pretrained CTC model": "pretrained.adapt pretrained.transcribe",
+    "Score": "scoring.score-words scoring.score scoring.score-phones scoring.score-tracks",
+    "Run the paper's experiment": "recipe.init data.fetch-sample recipe.apply recipe.report",
+    "Check and convert files": "data.validate data.labels data.subset data.combine data.attach data.wav",
+    "Prepare a corpus": "data.prepare data.make-data data.prepare-lang data.split-corpus",
+    "Train a model of your own": "acoustic.features acoustic.train acoustic.forward",
+    "The tutorial's recognisers and trackers": (
+        "recognition.train-gmm recognition.decode-gmm recognition.align recognition.train-landmarks "
+        "recognition.landmarks tracking.train-tracker tracking.track tracking.accent-labels tracking.accent-rule"
     ),
-    "acoustic": ("features", "train", "forward"),
-    "recognition": ("train-gmm", "decode-gmm", "align", "train-landmarks", "landmarks"),
-    "tracking": ("train-tracker", "track", "accent-labels", "accent-rule"),
-    "steps": ("step", "run-job"),
+    "Called by the recipe's scripts": "steps.step steps.run-job recipe.recipe",
 }
+_MODULES = {name: module for job in _JOBS.values() for module, name in (entry.split(".") for entry in job.split())}
+_EXAMPLES = (
+    "smooth --features feats.scp --utt2spk utt2spk posteriors.ark smoothed.ark",
+    "adapt facebook/wav2vec2-base-960h data/train model.npz",
+    "transcribe model.npz data/test out",
+)
 
 
 class _Commands(click.Group):
     """Loads only the module of the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _COMMANDS.values() for name in names]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = next((module for module, names in _COMMANDS.items() if cmd_name in names), None)
-        return getattr(import_module(f"gslpy.cli.{module}"), cmd_name.replace("-", "_")) if module else None
+        return _command(cmd_name) if cmd_name in _MODULES else None
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_examples(formatter, _EXAMPLES)
+        width = max(map(len, _MODULES))
+        for heading, job in _JOBS.items():
+            names = [entry.partition(".")[2] for entry in job.split()]
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _command(name).get_short_help_str(120)) for name in names])
+        click.Command.format_options(self, ctx, formatter)
+
+
+def _command(name: str) -> click.Command:
+    return getattr(import_module(f"gslpy.cli.{_MODULES[name]}"), name.replace("-", "_"))
 
 
 @click.group(
@@ -62,9 +74,10 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__)
 def cli() -> None:
-    """Smooth a speech model's frame posteriors over a similarity graph.
+    """Make a speech model more accurate without retraining it, by letting frames that sound alike vote on each other.
 
     Archives are named by Kaldi's specifiers (ark:FILE, scp:FILE, ark:-, pipes) or by bare paths.
+    `gslpy COMMAND --help` has a command's arguments and options.
     """
 
 

@@ -15,7 +15,7 @@ from gslpy.jobs.options import RecipeOptions
 @command()
 @click.argument("directory")
 def init(directory: str) -> None:
-    """Write a working copy of the recipe."""
+    """Write a copy of run.sh and its scripts, to run and edit."""
     gslpy.write_working_copy(directory)
     click.echo(f"The recipe is in {directory}. Run ./run.sh there.")
 
@@ -28,7 +28,7 @@ def init(directory: str) -> None:
 @common.band_option
 @common.device_option
 def apply(**given: Any) -> None:
-    """Smoothed posteriors and TextGrids for new audio, from a finished experiment.
+    """Label the phones of new audio, with a finished experiment.
 
     AUDIO is a data directory, Lhotse manifests, or a folder of sound files with a subfolder for each speaker.
     """
@@ -39,7 +39,7 @@ def apply(**given: Any) -> None:
 @options_from(RecipeOptions)
 @click.option("--ablations", default="", help="Systems that were run on test alone, to show what each part adds.")
 def report(**given: Any) -> None:
-    """Score an experiment's --systems, and write its RESULTS.md, report.html and results.json."""
+    """Score an experiment's --systems. It writes RESULTS.md, report.html and results.json."""
     click.echo(gslpy.write_report(**given), nl=False)
 
 

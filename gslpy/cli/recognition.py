@@ -43,7 +43,7 @@ def decode_gmm(**given: Any) -> None:
 @common.choice_option("--output-type", LABEL_FORMS, "ctm", "As for decode.")
 @options_from(ExampleOptions, without=("tier",))
 def align(**given: Any) -> None:
-    """Find times for phone transcripts, with a GMM-HMM trained from a flat start."""
+    """Find times for phone transcripts. It trains a GMM-HMM from a flat start."""
     gslpy.align_phones(**given)
 
 

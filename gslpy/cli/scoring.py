@@ -34,11 +34,11 @@ def score(as_json: bool, **given: Any) -> None:
 )
 @options_from(LabelOptions, FoldingOptions, without=("fold",))
 def score_phones(as_json: bool, **given: Any) -> None:
-    """Phone error rate of decoded phones, with substitutions, deletions and insertions."""
+    """Phone error rate of decoded phones."""
     common.show(gslpy.score_phones(**given), as_json)
 
 
-@command("score-words")
+@command("score-words", examples=("score-words --baseline plain/text smoothed/text data/test/text",))
 @click.argument("hypotheses")
 @click.argument("references")
 @common.json_option
@@ -51,7 +51,7 @@ def score_phones(as_json: bool, **given: Any) -> None:
     "A reference without a hypothesis is an error (strict), counts as deleted (all), or is left out (present).",
 )
 def score_words(as_json: bool, **given: Any) -> None:
-    """Word error rate of one Kaldi `text` file against another, with substitutions, deletions and insertions."""
+    """Word error rate of one Kaldi `text` file against another."""
     common.show(gslpy.score_words(**given), as_json)
 
 
@@ -61,5 +61,5 @@ def score_words(as_json: bool, **given: Any) -> None:
 @common.json_option
 @options_from(FramingOptions)
 def score_tracks(as_json: bool, **given: Any) -> None:
-    """RMSE and correlation of each channel."""
+    """RMSE and correlation of predicted tracks."""
     common.show(gslpy.score_tracks(**given), as_json)

@@ -13,8 +13,8 @@ from gslpy.smoothing.options import METHODS, OBJECTIVES, OUTPUT_TYPES, AcousticO
 
 _IN_TIME = "temperature", "time_weight", "hmm_scale", "hmm_counts", "prior_weight", "balance"
 
-_graph_inputs = common.stacked(
-    source_option("--features", "RSPEC", "Features or embeddings, one row a frame, as stored."),
+_graph_inputs = common.together(
+    source_option("--features", "RSPEC", "What frames are compared by: features or embeddings, one row a frame."),
     common.utt2spk_option,
     common.priors_option,
     common.device_option,
@@ -30,9 +30,15 @@ decoded_option = choice_option(
 )
 
 
-@command()
+@command(
+    examples=(
+        "smooth --features feats.scp --utt2spk utt2spk post.ark smoothed.ark",
+        "smooth --features feats.scp --utt2spk utt2spk --priors counts --output-type loglikes post.ark ark:-",
+    )
+)
 @click.argument("posteriors")
 @click.argument("out")
+@_graph_inputs
 @source_option("--model", "FILE", "Settings from `gslpy tune`. Flags override them.")
 @choice_option(
     "--output-type",
@@ -41,20 +47,24 @@ decoded_option = choice_option(
     "loglikes are for Kaldi's decoders; post is a Posterior archive; ali and ids hold each frame's best "
     "column or phone id; ctm is a file and textgrid a folder.",
 )
-@source_option("--seed-labels", "LABELS", "Labels for some of the utterances. Their frames become seeds.")
 @_votes_option
-@_graph_inputs
+@source_option("--seed-labels", "LABELS", "Labels for some of the utterances. Their frames vote with those labels.")
 @options_from(ReadingOptions, *METHODS.values())
 @common.shard_option
 def smooth(**given: Any) -> None:
-    """Smooth an archive of posteriors. It needs no labels and no tuning."""
+    """Correct each frame's posteriors by those of similar frames.
+
+    It needs no labels and no tuning. Give --features and --utt2spk if you can, so that all the frames of a
+    speaker are compared. OUT has the keys, order and shapes of POSTERIORS.
+    """
     gslpy.smooth_posteriors(**given)
 
 
-@command()
+@command(examples=("tune --features feats.scp --utt2spk utt2spk post.ark labels.ark model.npz",))
 @click.argument("posteriors")
 @click.argument("labels")
 @common.model_out
+@_graph_inputs
 @click.option(
     "--objective",
     type=click.Choice(OBJECTIVES),
@@ -66,19 +76,19 @@ def smooth(**given: Any) -> None:
 @source_option("--train-posteriors", "RSPEC", "Posteriors for --train-labels, to estimate α from.")
 @source_option("--train-features", "RSPEC", "Features for --train-labels, to take seeds from in place of dev's.")
 @source_option("--train-utt2spk", "FILE", "Their speakers, if they are not in --utt2spk.")
-@_graph_inputs
 @options_from(ReadingOptions, FoldingOptions, *METHODS.values(), DecodingOptions)
 def tune(**given: Any) -> None:
-    """Choose settings on labelled dev data. Options that are given stay fixed.
+    """Choose the settings of smoothing on labelled data, for --model.
 
-    For word errors, LABELS is a Kaldi `text` file.
+    Options that are given stay fixed. For a CTC model's word errors, LABELS is a Kaldi `text` file.
     """
     gslpy.tune_smoothing(**given)
 
 
-@command()
+@command(examples=("decode --tokens tokens.txt --features states.scp --utt2spk utt2spk logprobs.ark text",))
 @click.argument("posteriors")
 @click.argument("out")
+@_graph_inputs
 @source_option("--model", "FILE", "From `gslpy tune`, best with --objective per or wer. Phones need one.")
 @click.option(
     "--output-type",
@@ -87,25 +97,27 @@ def tune(**given: Any) -> None:
     "[default: phones, or text for CTC tokens that have names]",
 )
 @source_option("--transcripts", "FILE", "Lines of 'utterance phone phone...': align to these instead.")
-@_graph_inputs
 @options_from(ReadingOptions, DecodingOptions, without=("tier", "pdf_map"))
 @common.shard_option
 def decode(**given: Any) -> None:
-    """Smooth as the model says, then find the best phone sequence, or the words that CTC tokens spell."""
+    """Smooth, then find the best phones, or the words that CTC tokens spell."""
     gslpy.decode_phones(**given)
 
 
-@command("decode-words")
+@command(
+    "decode-words",
+    examples=("decode-words --features feats.scp --utt2spk utt2spk --priors counts exp/tri/graph post.ark decode",),
+)
 @click.argument("graph")
 @click.argument("posteriors")
 @click.argument("out")
-@source_option("--model", "FILE", "From `gslpy tune`, best with --objective decoder. Flags override it.")
 @_graph_inputs
+@source_option("--model", "FILE", "From `gslpy tune`, best with --objective decoder. Flags override it.")
 @options_from(LatticeOptions)
 @options_from(ReadingOptions, AcousticOptions, without=("tier", "phones", "tokens", "poll", *_IN_TIME))
 @common.shard_option
 def decode_words(**given: Any) -> None:
-    """Smooth a hybrid's posteriors, and decode them with Kaldi's latgen-faster-mapped.
+    """Smooth, then decode with Kaldi's latgen-faster-mapped.
 
     GRAPH holds HCLG.fst and words.txt, with final.mdl there or in its parent. OUT gets lat.1.gz, num_jobs and text.
     """

@@ -26,13 +26,13 @@ _AUDIO_TABLES = ("wav.scp", "segments", "utt2channel", "utt2spk")
 _DATA_TABLES = ("wav.scp", "segments", "utt2spk", "spk2utt", "utt2channel", "text", "phones.ctm", "phones.text")
 _STEPS: dict[str, click.Command] = {}
 
-_for_option = click.option(
+_for_option = common.running_option(
     "--for",
     metavar="NAME=VALUES",
     expose_value=False,
     help="Repeat the step for each value, which stands in for {NAME} in the arguments. May be given many times.",
 )
-_labels_options = common.stacked(
+_labels_options = common.together(
     common.source_option("--labels", "LABELS", "In place of TRAIN's own."),
     common.source_option("--dev-labels", "LABELS", "In place of DEV's own."),
 )
@@ -53,7 +53,7 @@ def _step(name: str, inner: click.Command | None, *arguments: str) -> Callable[[
             return make_job(given=given, **own), updated(LaunchOptions(), values)
 
         positional = [click.argument(a, type=Source if a in _SPECIFIERS else common.PATH) for a in arguments]
-        flags = common.stacked(*positional, _for_option, common.options_from(LaunchOptions))
+        flags = common.together(*positional, _for_option, common.options_from(LaunchOptions))
         _STEPS[name] = common.command(name)(flags(make_job))
         _STEPS[name].params += shared
         _STEPS[name].callback = parse

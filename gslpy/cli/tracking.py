@@ -23,7 +23,7 @@ from gslpy.tracking.options import ACCENT_RULES, TrackerOptions
 @options_from(TrackerOptions, FramingOptions)
 @common.device_option
 def train_tracker(**given: Any) -> None:
-    """Learn to predict continuous targets: a matrix archive, or a folder of .ema files."""
+    """Learn to predict continuous targets. TARGETS is a matrix archive, or a folder of .ema files."""
     gslpy.train_tracker(**given)
 
 
@@ -41,7 +41,7 @@ def track(**given: Any) -> None:
 @click.argument("out")
 @options_from(LabelOptions, only=("tier",))
 def accent_labels(**given: Any) -> None:
-    """Frame labels (1 is accented) from a folder of ESPS .tone files or TextGrids."""
+    """Label the frames near a pitch accent with 1. TONES is a folder of ESPS .tone files or TextGrids."""
     gslpy.accent_labels(**given)
 
 
@@ -52,5 +52,5 @@ def accent_labels(**given: Any) -> None:
 @common.source_option("--labels", "LABELS", "Training labels, whose commoner class is the majority.")
 @common.utterances_option
 def accent_rule(**given: Any) -> None:
-    """A baseline's decisions on pitch features, as two-column posteriors."""
+    """Find pitch accents by a simple rule. It writes posteriors of two columns."""
     gslpy.accent_rule(**given)

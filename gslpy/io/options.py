@@ -15,10 +15,13 @@ VECTOR_FORMS = ("frames", "segments")
 SCORING_MODES = ("strict", "all", "present")
 UNIT_KINDS = ("phones", "states", "ctc", "classes")
 SETTING_FILES = ("frame_shift", "units")  # in which a data directory says what its rows are
+_INPUT = "What the input is"
 
 
 @dataclass(frozen=True)
 class FramingOptions(Options):
+    heading = _INPUT
+
     frame_subsampling_factor: int = option(
         1, "Feature or label frames to one posterior row; 3 for chain models.", low=1, high=16
     )
@@ -37,6 +40,8 @@ class FramingOptions(Options):
 
 @dataclass(frozen=True)
 class LabelOptions(Options):
+    heading = _INPUT
+
     phones: str | None = option(
         None, "Kaldi's phones.txt. Labels are then phone ids, a CTM or a folder of label files.", file=True
     )
@@ -45,6 +50,8 @@ class LabelOptions(Options):
 
 @dataclass(frozen=True)
 class UnitOptions(Options):
+    heading = _INPUT
+
     units: str | None = option(
         None,
         "What the columns are: phones, tied HMM states, CTC tokens, or other classes. By default it comes from the "
@@ -57,6 +64,8 @@ class UnitOptions(Options):
 
 @dataclass(frozen=True)
 class InputOptions(Options):
+    heading = _INPUT
+
     input_type: str | None = option(
         None, "What the rows hold. Probabilities and their logarithms are recognised.", choices=INPUT_TYPES
     )
@@ -71,13 +80,17 @@ class InputOptions(Options):
 
 
 @dataclass(frozen=True)
-class ReadingOptions(FramingOptions, LabelOptions, UnitOptions, InputOptions):
+class ReadingOptions(FramingOptions, LabelOptions, InputOptions, UnitOptions):
     """All that a command on posteriors may be told about them."""
 
 
 @dataclass(frozen=True)
 class FoldingOptions(Options):
+    heading = "What is scored"
+
     phone_map: str | None = option(
-        None, "Lines of 'phone class' to score by. TIMIT's phones fold to 39 without it.", file=True
+        None, "Lines of 'phone class' to score by. Without it, TIMIT's phones are merged into 39.", file=True
     )
-    fold: str = option("sum", "Sum each class's columns, or map the best column.", choices=("sum", "best"))
+    fold: str = option(
+        "sum", "Where phones are merged: sum each class's columns, or map the best column.", choices=("sum", "best")
+    )

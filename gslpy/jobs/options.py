@@ -15,6 +15,8 @@ TASKS = ("frames", "words", "recognition", "landmarks", "tracking", "prosody")
 
 @dataclass(frozen=True)
 class LaunchOptions(Options):
+    heading = "Running"
+
     nj: int = option(1, "Parallel jobs. Work is split by speaker, and results do not depend on it.", low=1)
     cmd: str = option("local", "local, 'slurm [--OPTION=VALUE ...]', or Kaldi's run.pl, queue.pl or slurm.pl.")
 
@@ -29,8 +31,10 @@ class RecipeOptions(FoldingOptions, LaunchOptions, CorpusOptions):
         "'10 30 50 100' for frames, '15 40 100' for a pretrained model's words, else 100.",
     )
     systems: str | None = option(None, "The systems to run, or all. By default, the task's quick ones.")
-    seeds: int = option(1, "Repeats with different training shares and initial weights.", low=1, high=100)
-    seed: int = option(0, "The first seed.", low=0, high=2**31)
+    seeds: int = option(
+        1, "Repeats with so many random seeds, which draw the training shares and the initial weights.", low=1, high=100
+    )
+    seed: int = option(0, "The first random seed.", low=0, high=2**31)
     epochs: int | None = option(None, "Passes over the data for every network; set from its size if not given.", low=1)
     rounds: int = option(1, "Rounds of self-training.", low=1, high=20)
     mixtures: int = same_as(GmmOptions, "mixtures")

@@ -36,6 +36,8 @@ class LandmarkOptions(Options):
 class LatticeOptions(Options):
     """The defaults of Kaldi's own steps/nnet3/decode.sh."""
 
+    heading = "Kaldi's decoder"
+
     passes: int = option(2, "With 2, the lattices of a first decoding vote in the second.", low=1, high=2)
     acoustic_scale: float = option(
         0.1, "Kaldi's --acwt, as without smoothing; 1 for a chain model.", low=1e-3, high=100

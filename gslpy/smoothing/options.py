@@ -11,21 +11,26 @@ from gslpy.options import Options, check_choice, flag, given_for, names_of, opti
 PAPER_METHODS = ("lp", "adsorption", "mad")
 OBJECTIVES = ("frames", "per", "wer", "decoder")
 OUTPUT_TYPES = (*INPUT_TYPES, "post", *LABEL_FORMS)
+_HOW, _PAPERS = "How to smooth", "The paper's methods (--method lp, adsorption or mad)"
 
 
 @dataclass(frozen=True)
 class SmoothingOptions(Options):
     """What every method has, and all that `none` has. None means: set from the data of each span."""
 
+    heading = _HOW
+
     method: str = option(
         "anchored",
-        "anchored or measure propagation; the paper's lp, adsorption or mad; or none.",
+        "anchored is gslpy's own, and measure is that with another solver. lp, adsorption and mad are the paper's. "
+        "none only converts.",
         choices=("anchored", "measure", *PAPER_METHODS, "none"),
     )
-    strength: float = option(1.0, "The share of the smoothed posteriors in the output.", low=0, high=1)
+    strength: float = option(1.0, "From 0, which leaves the input as it is, to 1.", low=0, high=1)
     span: str | None = option(
         None,
-        "What one graph covers. By default a speaker; an utterance for the paper's methods, all for CTC tokens.",
+        "Which frames may vote on each other. By default a speaker's; an utterance's for the paper's methods, and "
+        "all for CTC tokens.",
         choices=("utterance", "speaker", "all"),
     )
 
@@ -52,6 +57,8 @@ class SmoothingOptions(Options):
 
 @dataclass(frozen=True)
 class GraphOptions(SmoothingOptions):
+    heading = _HOW
+
     neighbors: int | None = option(
         None,
         "Neighbours a frame: 20 in a poll (8 of phones, up to 32 of CTC tokens), 5 in propagation; "
@@ -65,6 +72,8 @@ class GraphOptions(SmoothingOptions):
 @dataclass(frozen=True)
 class AcousticOptions(GraphOptions):
     """Anchored and measure propagation, in the order of their stages."""
+
+    heading = "The default method (a weight that is not given is set from the data)"
 
     sharpness: float | None = option(
         None, "Power to which the first pass is raised while it is smoothed; above 1 if it is flat.", low=0.1, high=100
@@ -160,6 +169,8 @@ IDLE_FOR_TOKENS = dict.fromkeys(
 class PaperOptions(GraphOptions):
     """The paper's graph, which is all that label propagation needs."""
 
+    heading = _PAPERS
+
     graph: str = option("posterior", "The paper's frame-to-frame distance.", choices=("posterior", "euclidean"))
     radius: float | None = option(None, "Largest divergence between neighbours; 0.05 without --neighbors.", low=0)
     bandwidth: float | None = option(None, "The kernel's α, before --bandwidth-scale.", low=1e-6)
@@ -173,6 +184,8 @@ class PaperOptions(GraphOptions):
 
 @dataclass(frozen=True)
 class AdsorptionOptions(PaperOptions):
+    heading = _PAPERS
+
     seed_weight: float = option(1.0, "μ1, the weight of a seed's own label.", low=0, high=1e6)
     abandon_weight: float = option(0.01, "μ3, the weight of the dummy label.", low=0, high=1e6)
     entropy_rule: str = option("junto", "Junto's or the paper's walk probabilities.", choices=("junto", "paper"))
@@ -180,6 +193,8 @@ class AdsorptionOptions(PaperOptions):
 
 @dataclass(frozen=True)
 class MadOptions(AdsorptionOptions):
+    heading = _PAPERS
+
     neighbor_weight: float = option(0.01, "μ2, the weight of the neighbours.", low=0, high=1e6)
 
 
@@ -208,6 +223,8 @@ def method_options(keywords: Mapping[str, Any], base: SmoothingOptions | None = 
 
 @dataclass(frozen=True)
 class DecodingOptions(Options):
+    heading = "Decoding phones"
+
     acoustic_scale: float = option(0.5, "Weight of the frames' scores against the bigram.", low=1e-3, high=100)
     prior_power: float = option(0.5, "Power of the priors that is divided out before decoding.", low=0, high=2)
     insertion_penalty: float = option(0.0, "Cost of each decoded phone, in nats.", low=-100, high=100)
