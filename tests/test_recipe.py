@@ -58,7 +58,10 @@ def test_the_frames_task_and_applying_it(run, corpus, small):
     shares = [set(Path(f"exp/share{n}_seed0/utt2spk").read_text().splitlines()) for n in (30, 100)]
     assert len(shares[0]) == 9 and shares[0] < shares[1]
     page = Path("exp/report.html").read_text()
-    assert page.count("data:image/png") == 5 and "Ablation" in page and not re.search(r"https?:|<script", page)
+    assert page.count("data:image/png") == 5 and "each part adds" in page and not re.search(r"https?:|<script", page)
+    assert re.findall("<h2>(.*)</h2>", page)[:2] == ["Findings", "Key"] and "Added to this recipe" not in page
+    assert f"of mad is {test['mad']:.2f}%, against {test['mlp']:.2f}% for mlp" in page
+    assert "<td>&lt; 0.001</td>" in page and "<td>0.000</td>" not in page
     Path("new/test0").mkdir(parents=True)
     for sound in corpus.glob("audio/test0-*"):
         shutil.copy(sound, "new/test0")

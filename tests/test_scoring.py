@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,10 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 from scipy.stats import chi2_contingency
 
+from gslpy import write_archive
+from gslpy.jobs.options import RecipeOptions
+from gslpy.report.experiment import Condition
+from gslpy.report.results import Results
 from gslpy.scoring.edits import count_edits
 from gslpy.scoring.significance import bootstrap_interval, proportions_p_value
 from gslpy.scoring.tracks import TrackScores
@@ -21,6 +27,36 @@ def test_edits_add_up_to_the_levenshtein_distance(reference, hypothesis):
 def test_the_papers_test_is_the_chi_squared_test():
     expected = chi2_contingency([[600, 400], [560, 440]], correction=False).pvalue
     assert proportions_p_value(0.6, 0.56, 1000) == pytest.approx(expected)
+
+
+def test_no_p_value_is_printed_as_zero(run):
+    labels = np.arange(20_000) // 10 % 2
+    for name, values in (("labels", labels), ("right", np.eye(2)[labels]), ("wrong", np.eye(2)[1 - labels])):
+        write_archive(name, {"u": values})
+    printed = dict(line.split(None, 1) for line in run("score", "--baseline", "wrong", "right", "labels").splitlines())
+    assert 0 < float(printed["p_value"]) < 1e-100
+
+
+@pytest.mark.parametrize(
+    ("lower_is_better", "counts", "verdict"),
+    [
+        (False, [6] * 6, "a clear gain"),
+        (True, [6] * 6, "a clear loss"),
+        (True, [4] * 6, "a clear gain"),
+        (False, [4] * 6, "a clear loss"),
+        (True, [2, 9] * 3, "no clear difference"),
+    ],
+)
+def test_a_reports_verdict_follows_the_paired_interval(lower_is_better, counts, verdict):
+    class Given(Results):
+        quantity, sections = "figure", None
+
+        def count(self, system, condition, part):
+            return {str(n): (count if system == "a+b" else 5, 10) for n, count in enumerate(counts)}
+
+    Given.lower_is_better = lower_is_better
+    experiment = SimpleNamespace(options=RecipeOptions(), speakers=None, conditions=lambda _: [Condition(".", 100, 0)])
+    assert Given(experiment, ["c", "a", "a+b"], []).comparison("a+b", 100).endswith(f"50.00% for a: {verdict}.")
 
 
 def test_the_bootstrap_resamples_speakers_and_is_paired():

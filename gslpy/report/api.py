@@ -13,6 +13,7 @@ from gslpy.io.streams import write_text
 from gslpy.jobs.options import RecipeOptions
 from gslpy.options import flag, parsed
 from gslpy.report.experiment import Experiment
+from gslpy.report.names import key
 from gslpy.report.page import Section, as_html, as_markdown, main_table
 from gslpy.report.results import Results
 
@@ -27,7 +28,7 @@ def _about(experiment: Experiment, sizes: dict[str, int]) -> Section:
     changed = {n: value for n, value in asdict(experiment.options).items() if value != usual[n] and n not in _PLACEMENT}
     words = [word for name, value in changed.items() for word in (flag(name), "true" if value is True else str(value))]
     text = (
-        f"gslpy {__version__}, with {shlex.join(words)}, seed {experiment.options.seed}. "
+        f"gslpy {__version__}, with {shlex.join(words)}, and random seed {experiment.options.seed}. "
         f"Dev has {sizes['dev']} utterances and test {sizes['test']}, over {len(experiment.corpus.folds)} fold(s). "
         "Intervals are 95% bootstraps over speakers, or over utterances where there are under five. "
         f"{experiment.corpus.credit}"
@@ -51,8 +52,13 @@ def write_report(*, ablations: str = "", **options: Any) -> str:
     results: Results = task(experiment, list(dict.fromkeys(systems)), ablations.split())
     rows = results.rows()
     sizes = {part: sum(len(parts[part]) for parts in corpus.folds.values()) for part in ("dev", "test")}
-    sections = [main_table(rows, results.metric, 4 if results.root else 2), *results.sections(rows)]
-    sections.append(_about(experiment, sizes))
+    sections = [main_table(rows, results.metric, results.digits), *results.sections(rows)]
+    findings = [
+        *results.findings(rows),
+        *["The audio is generated, so this says nothing of speech."] * corpus.synthetic,
+    ]
+    page = [Section("Findings", " ".join(findings)), key(settings.task, results.systems), *sections]
+    page.append(_about(experiment, sizes))
     title = f"{settings.task.capitalize()} on {corpus.title}"
     stored = {
         "format": RESULTS_FORMAT,
@@ -67,8 +73,8 @@ def write_report(*, ablations: str = "", **options: Any) -> str:
         **results.details,
     }
     outputs = {
-        "report.html": as_html(title, sections),
-        "RESULTS.md": as_markdown(title, sections),
+        "report.html": as_html(title, page),
+        "RESULTS.md": as_markdown(title, page),
         "results.json": json.dumps(stored, indent=1, allow_nan=False) + "\n",
     }
     results.finish(rows)

@@ -22,6 +22,7 @@ class CtcWords(Results):
     """The system ctc+HOW is the folder ctc/HOW. Those that need no transcripts lie in the fold, not in each share."""
 
     metric = "Word error rate, %"
+    quantity = "word error rate"
     lower_is_better = True
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
@@ -42,16 +43,26 @@ class CtcWords(Results):
         means = np.mean([[(model.seconds or 0) / 60, model.dev["before"], model.dev["after"]] for model in models], 0)
         return {"fraction": fraction} | dict(zip(("minutes", "expected_before", "expected_after"), means.tolist()))
 
+    def baseline(self, system: str) -> str:
+        return PLAIN
+
+    def training(self, fraction: float) -> str:
+        return f"{self._tuning(fraction)['minutes']:.1f} minutes transcribed" if self._adapted else "no transcripts"
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        yield from super().findings(rows)
+        if "ctc+auto" in self.systems and rows[-1]["chosen"] != "ctc+auto":
+            yield f"ctc+auto needs no transcripts. {self.comparison('ctc+auto', self.fractions[-1])}"
+
     def sections(self, rows: list[Row]) -> Iterator[Section]:
         shown = [row for row in rows if row["system"] in _UNTRANSCRIBED and row["fraction"] == self.fractions[-1]]
         shown = [row | {"minutes": 0.0} for row in shown]
         shown += [row | self._tuning(row["fraction"]) for row in rows if row["system"] in self._adapted]
         yield self._removed(shown)
-        text = (
-            "ctc is the model as it is. ctc+auto polls the new speech without any transcripts. ctc+adapted also has "
-            "the transcribed speech as seeds, and ctc+seeds has only those."
+        text = "A system that needs no transcripts is a level line."
+        yield Section(
+            "Word errors against minutes transcribed", text, figure=plots.by_minutes(shown, self.metric), caption=True
         )
-        yield Section("Word errors against minutes transcribed", text, figure=plots.by_minutes(shown, self.metric))
         if self._adapted:
             yield self._expected()
 

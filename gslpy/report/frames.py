@@ -54,6 +54,7 @@ class Frames(Results):
     """`NET` is the folder NET, and `NET+HOW` the folder NET/HOW, each with a dev.scp and a test.scp."""
 
     metric = "Frame accuracy, %"
+    quantity = "frame accuracy"
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
         super().__init__(experiment, systems, ablations)
@@ -85,18 +86,38 @@ class Frames(Results):
         yield self._sizes(rows)
         yield self._gains()
         yield from self._beside_the_paper()
-        text = "Points of test accuracy, with 95% intervals. Each column is tuned on dev by itself."
+        text = (
+            "Points of test accuracy, with 95% intervals. Time averages adjacent frames, the graph lets similar frames "
+            "vote, and the HMM knows how long phones last and in what order they come. "
+            "Each column is tuned on dev by itself."
+        )
         self.details["ablation"] = []
-        yield from self._comparisons("Ablation", text, _ABLATIONS)
+        yield from self._comparisons("What each part adds", text, _ABLATIONS)
         text = (
             "The paper says that a graph on posteriors beats one on MFCCs. "
-            "Both have ten neighbours a frame, the same seeds and tuned MAD."
+            "Both have ten neighbours a frame, and use tuned MAD."
         )
         yield from self._comparisons("Posterior or Euclidean graph", text, _DISTANCES)
         if smoothed := [row for row in rows if _parts(row["system"])[1] and row["fraction"] == self.fractions[0]]:
             system = max(smoothed, key=lambda row: row["dev"])["system"]
             yield from self._close_up(system, self.fractions[0])
             yield self._one_utterance(system, self.fractions[0])
+
+    def baseline(self, system: str) -> str:
+        return _parts(system)[0]
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        yield from super().findings(rows)
+        fraction, winner = rows[-1]["fraction"], rows[-1]["chosen"]
+        first = _parts(winner)[0]
+        alone = {c["system"]: c["change"] for c in self.details["ablation"] if c["fraction"] == fraction}
+        if _parts(winner)[1] == "tuned" and {f"{first}+graph-only", f"{first}+hmm-only"} <= alone.keys():
+            yield (
+                f"There, similar frames voting give {alone[f'{first}+graph-only']:+.2f} points by themselves, "
+                f"and a phone HMM by itself {alone[f'{first}+hmm-only']:+.2f}."
+            )
+        if "mad" in self.systems and winner != "mad":
+            yield f"The paper's own method is mad. {self.comparison('mad', fraction)}"
 
     def summary(self, rows: list[Row], sections: list[Section]) -> list[Section]:
         """The paper's table, and one of gains."""
@@ -157,13 +178,17 @@ class Frames(Results):
         compared = ["Over", "Gain [95% interval]", "p (frames)"]
         table = [["Training share", "System", *compared, "Cross-entropy", "Calibration error, %"]]
         for gain in self.details["gains"]:
-            cells = [gain["baseline"], change_cell(gain), f"{gain['p_value']:.3f}"]
+            cells = [
+                gain["baseline"],
+                change_cell(gain),
+                "< 0.001" if gain["p_value"] < 0.001 else f"{gain['p_value']:.3f}",
+            ]
             cells = cells if _parts(gain["system"])[1] else ["-"] * 3
             cells += [f"{gain['cross_entropy']:.2f}", f"{gain['calibration_error']:.2f}"]
             table.append([f"{gain['fraction']}%", gain["system"], *cells])
         text = (
-            "Points of test accuracy over the first pass. The interval is a paired bootstrap. The p value is the "
-            "paper's test of two proportions, which takes frames to be independent and so is too hopeful."
+            "Points of test accuracy over the unsmoothed system. The interval is a paired bootstrap. The p value is "
+            "the paper's test of two proportions, which takes frames to be independent and so is too hopeful."
         )
         return Section("Gains and significance", text, table)
 
@@ -172,7 +197,7 @@ class Frames(Results):
         own = {name for pair in columns.values() for name in pair} - {"", "tuned"}
         firsts = dict.fromkeys(first for first, how in map(_parts, self.ablations) if how in own)
         ran = {*self.systems, *self.ablations, *firsts}
-        table = [["Training share", "First pass", *columns]]
+        table = [["Training share", "Unsmoothed system", *columns]]
         for fraction in self.fractions:
             for first in firsts:
                 cells = []

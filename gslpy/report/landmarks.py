@@ -21,6 +21,7 @@ class Landmarks(Results):
     """A system is a folder with a model.npz."""
 
     metric = "Mean detector accuracy, % (chance is 50)"
+    quantity = "mean accuracy"
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
         super().__init__(experiment, systems, ablations)
@@ -46,6 +47,13 @@ class Landmarks(Results):
             key: np.sum([tested[name][key] / max(totals[name][1], 1) for name in tested], axis=0).tolist()
             for key in next(iter(tested.values()))
         }
+
+    def baseline(self, system: str) -> str:
+        return system  # they detect different things
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        yield "Each detector tells its own kind of phone boundary from as many other moments, so chance is 50%."
+        yield from (self.comparison(system, self.fractions[-1]) for system in self.systems)
 
     def sections(self, rows: list[Row]) -> Iterator[Section]:
         self.details["detectors"] = [

@@ -20,7 +20,7 @@ class Section(NamedTuple):
 
 def main_table(rows: list[dict[str, Any]], metric: str, digits: int) -> Section:
     spread = len(rows[0]["test_by_seed"]) > 1
-    table = [["Training share", "System", "Dev", "Test", "95% interval", *["Deviation over seeds"] * spread]]
+    table = [["Training share", "System", "Dev", "Test", "95% interval", *["Deviation over random seeds"] * spread]]
     for row in rows:
         name = f"best ({row['chosen']})" if "chosen" in row else row["system"]
         figures = [f"{value:.{digits}f}" for value in (row["dev"], row["test"], *row["test_interval"])]

@@ -22,6 +22,7 @@ class Prosody(Results):
     """A system is a folder with a dev.scp and a test.scp, whose second column is the accent's probability."""
 
     metric = "Frame accuracy, %"
+    quantity = "frame accuracy"
 
     def _posteriors(self, system: str, condition: Condition, part: str) -> Archive:
         return Archive(self.experiment.file(self.experiment.folder(condition), system, f"{part}.scp"))

@@ -25,6 +25,7 @@ class Recognition(Results):
     """
 
     metric = "Phone error rate, %"
+    quantity = "phone error rate"
     lower_is_better = True
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
@@ -60,8 +61,8 @@ class Recognition(Results):
             for system in self.systems:
                 edits = [self._edits(system, condition, "test") for condition in self.experiment.conditions(fraction)]
                 totals = summarize_edits([counts for part in edits for counts in part.values()], "phone")
-                plain = system.partition("+")[0]
-                change = self.difference(system, plain, fraction) if plain != system and plain in self.systems else {}
+                plain = self.baseline(system)
+                change = self.difference(system, plain, fraction) if system.startswith(f"{plain}+") else {}
                 self.details["errors"].append({"fraction": fraction, "system": system} | totals | change)
                 shares = (f"{100 * totals[kind] / totals['phones']:.2f}" for kind in EDITS)
                 table.append([f"{fraction}%", system, *shares, change_cell(change) if change else "-"])

@@ -16,6 +16,8 @@ Row = dict[str, Any]  # as in results.json
 
 class Results(ABC):
     metric: ClassVar[str]
+    quantity: ClassVar[str]  # the same in a sentence
+    digits: ClassVar[int] = 2
     lower_is_better: ClassVar[bool] = False
     root: ClassVar[bool] = False  # whether the figure is the square root of the tally's ratio
 
@@ -34,6 +36,34 @@ class Results(ABC):
     @abstractmethod
     def sections(self, rows: list[Row]) -> Iterator[Section]:
         """What the report shows below the main table. Figures that belong in results.json go in `details`."""
+
+    def baseline(self, system: str) -> str:
+        """What a system is set against: itself without smoothing, or else the first."""
+        plain = system.partition("+")[0]
+        return plain if plain != system and plain in self.systems else self.systems[0]
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        """The sentences with which the report opens. `sections` has been run."""
+        for row in rows:
+            if "chosen" in row and row["fraction"] in (self.fractions[0], self.fractions[-1]):
+                yield f"With {self.training(row['fraction'])}, {row['chosen']} does best on dev."
+                yield self.comparison(row["chosen"], row["fraction"])
+
+    def training(self, fraction: float) -> str:
+        return f"{fraction}% of the training labels" if fraction < 100 else "all the training labels"
+
+    def comparison(self, system: str, fraction: float) -> str:
+        baseline = self.baseline(system)
+        ours, theirs = (
+            f"{pooled(self.tally(name, fraction), self.root):.{self.digits}f}{'' if self.root else '%'}"
+            for name in (system, baseline)
+        )
+        text = f"On test, the {self.quantity} of {system} is {ours}"
+        if baseline == system:
+            return f"{text}."
+        low, high = self.difference(system, baseline, fraction)["interval"]
+        verdict = "a clear gain" if (high < 0) == self.lower_is_better else "a clear loss"
+        return f"{text}, against {theirs} for {baseline}: {'no clear difference' if low <= 0 <= high else verdict}."
 
     def summary(self, rows: list[Row], sections: list[Section]) -> list[Section]:
         """What the recipe prints."""

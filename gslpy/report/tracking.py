@@ -22,6 +22,8 @@ class Tracking(Results):
     """A system is the folder track-NAME, with a dev.scp and a test.scp of predictions."""
 
     metric = "RMSE"
+    quantity = "root mean square error"
+    digits = 4
     lower_is_better = root = True
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
@@ -61,7 +63,10 @@ class Tracking(Results):
             if baseline != system and baseline in self.systems
         ]
         table = [["Training share", "System", "Over", "Change in RMSE [95% interval]"]]
-        table += [[f"{c['fraction']}%", c["system"], c["baseline"], change_cell(c, 4)] for c in self.details["changes"]]
+        table += [
+            [f"{c['fraction']}%", c["system"], c["baseline"], change_cell(c, self.digits)]
+            for c in self.details["changes"]
+        ]
         what = "the log mel energies above 4 kHz, predicted from the telephone band"
         what = "the given tracks" if self.experiment.options.targets else what
         return Section("Paired differences", f"On test. The targets are {what}.", table, brief=True)

@@ -43,14 +43,11 @@ def best_on_others(by_setting: Mapping[str, Edits], utt2spk: Mapping[str, str]) 
     return {speaker: list(by_setting)[np.argmin(total - own)] for speaker, own in errors.items()}
 
 
-def _baseline_of(system: str) -> str:
-    return system.partition("+")[0] if "+" in system else _PLAIN
-
-
 class Words(Results):
     """The system NET+HOW is the folder NET/HOW, and NET is NET/unsmoothed. Each has scoring_PART/paths."""
 
     metric = "Word error rate, %"
+    quantity = "word error rate"
     lower_is_better = True
 
     def __init__(self, experiment: Experiment, systems: list[str], ablations: list[str]):
@@ -68,7 +65,7 @@ class Words(Results):
 
     def _edits(self, system: str, condition: Condition, part: str) -> Edits:
         speakers = self.experiment.speakers
-        chooser = _baseline_of(system) if part == _AS_BASELINE else system
+        chooser = self.baseline(system) if part == _AS_BASELINE else system
         settings = best_on_others(self._by_setting(chooser, condition), speakers)
         parts = ("dev", "test") if part in (_POOLED, _AS_BASELINE) else (part,)
         keys = [key for name in parts for key in self._references(condition.fold, name)]
@@ -76,6 +73,15 @@ class Words(Results):
 
     def count(self, system: str, condition: Condition, part: str) -> Tally:
         return error_tally(self._edits(system, condition, part))
+
+    def baseline(self, system: str) -> str:
+        return system.partition("+")[0] if "+" in system else _PLAIN
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        yield from super().findings(rows)
+        for system in ("hybrid+2pass", "fmllr"):
+            if system in self.systems and system != rows[-1]["chosen"]:
+                yield self.comparison(system, self.fractions[-1])
 
     def sections(self, rows: list[Row]) -> Iterator[Section]:
         yield self._removed()
@@ -91,7 +97,7 @@ class Words(Results):
         table = [["Training share", "System", "Rate", "Against", "Errors removed, %", "At its weights", "On test"]]
         self.details["pooled"] = []
         for fraction, system in ((fraction, system) for fraction in self.fractions for system in self.systems):
-            baseline = _baseline_of(system)
+            baseline = self.baseline(system)
             row: Row = {"fraction": fraction, "system": system}
             cells = ["-"] * 5
             if not system.endswith("+tuned"):  # which has seen dev's labels

@@ -12,6 +12,7 @@ Tally = Mapping[str, Sequence[float]]  # a numerator and a denominator for each 
 
 _RESAMPLES = 2000
 _FEWEST_SPEAKERS = 5
+_LEAST_P = 1e-300  # in place of one that underflows, since none is 0
 
 
 def _units(tally: Tally, utt2spk: Mapping[str, str] | None) -> Array:
@@ -62,4 +63,4 @@ def proportions_p_value(a: float, b: float, trials: float) -> float:
     """The paper's two-sided test of two proportions. It treats frames as independent, which they are not."""
     mean = (a + b) / 2
     spread = math.sqrt(2 * mean * (1 - mean) / trials)
-    return math.erfc(abs(a - b) / spread / math.sqrt(2)) if spread else 1.0
+    return max(math.erfc(abs(a - b) / spread / math.sqrt(2)), _LEAST_P) if spread else 1.0
