@@ -124,6 +124,11 @@ def safe_log(probabilities: Array, out: Array | None = None) -> Array:
     return np.log(floored, out=floored)
 
 
+def entropy(distributions: Array) -> Array:
+    """Of each row, in nats."""
+    return np.asarray(-np.einsum("...j,...j->...", distributions, safe_log(distributions)))
+
+
 def stacked(arrays: Sequence[Array]) -> Array:
     """A single one is not copied."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

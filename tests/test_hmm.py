@@ -71,9 +71,8 @@ def test_an_hour_of_extreme_scores_stays_finite():
 def test_decoding_and_alignment_recover_clean_labels():
     labels = np.repeat([2, 0, 1, 0, 2], [5, 4, 3, 7, 6])
     loop, scores = count_phones([np.array([2, 0, 1, 0, 2])], [labels], 3).loop(), 9 * np.eye(3)[labels]
-    np.testing.assert_array_equal(decode(loop, scores).frames(), labels)
-    with_pauses = align(loop, scores, np.array([0, 1, 0]), silence=2)
-    np.testing.assert_array_equal(with_pauses.frames(), labels)
+    for phones, bounds in (decode(loop, scores), align(loop, scores, np.array([0, 1, 0]), silence=2)):
+        np.testing.assert_array_equal(np.repeat(phones, np.diff(bounds)), labels)
     assert align(loop, scores[5:19], np.array([0, 1, 0, 0]), silence=2).phones.tolist() == [0, 1, 0, 0]
     with pytest.raises(InputError, match="cannot fill 4 frames"):
         align(loop, scores[:4], np.array([0, 1]))

@@ -19,7 +19,9 @@ from gslpy.sequence.decoding import Segments
 
 
 def tokens_of(speech):
-    return [em.gather_tokens((speech.features[k].astype(float), Segments(*runs(v))) for k, v in speech.labels.items())]
+    return [
+        em.gather_examples((speech.features[k].astype(float), Segments(*runs(v))) for k, v in speech.labels.items())
+    ]
 
 
 @pytest.mark.parametrize(("name", "weight"), [("ml", 0), ("map", 5.0), ("maxent", 0.5), ("maxent", 30.0)])
@@ -40,7 +42,7 @@ def test_em_never_lowers_its_objective(name, weight, seed):
 
 def test_updates_in_closed_form():
     frames = np.random.default_rng(0).normal(1, 0.7, (40, 3, 1))  # three frames a token: the states are known
-    data = [em.gather_tokens([(frames.reshape(-1, 1), Segments(np.zeros(40, int), 3 * np.arange(41)))])]
+    data = [em.gather_examples([(frames.reshape(-1, 1), Segments(np.zeros(40, int), 3 * np.arange(41)))])]
     flat = em.GmmHmm.flat(1, 1)
     ml, pulled, spread = (
         em.maximize(flat, em.expect(flat, data), criterion).mixtures

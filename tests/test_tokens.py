@@ -15,7 +15,7 @@ from gslpy import InputError, decode_phones
 from gslpy.io.tokens import Tokens
 from gslpy.sequence.ctc import align
 from gslpy.smoothing import transcripts
-from gslpy.smoothing.transcripts import labels_of, pieces_of
+from gslpy.smoothing.transcripts import pieces_of, spike_labels
 
 
 def spikes(path, columns, lead=12):
@@ -119,7 +119,7 @@ def test_timed_words_are_the_text_in_order(names, path):
 
 def labelled(posteriors, text, names=LETTERS):
     tokens = Tokens(names, 0)
-    found = labels_of(posteriors, tokens.scored(text), tokens)
+    found = spike_labels(posteriors, tokens.scored(text), tokens)
     return found if isinstance(found, str) else "".join(names[n] for n in found.argmax(axis=1) if n)
 
 
@@ -153,7 +153,7 @@ def test_a_transcript_that_would_give_wrong_labels_gives_none(text, reason):
 
 def test_a_word_that_the_transcript_lacks_is_not_labelled_as_blank():
     tokens = Tokens(LETTERS, 0)
-    labels = labels_of(heard("the|black|cup|is|on|your|shelf"), ["the", "cup", "is", "on", "your", "shelf"], tokens)
+    labels = spike_labels(heard("the|black|cup|is|on|your|shelf"), ["the", "cup", "is", "on", "your", "shelf"], tokens)
     assert not labels[8:18].any() and labels[20:].any(axis=1).all()
 
 

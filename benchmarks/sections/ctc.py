@@ -62,6 +62,7 @@ def adapting_time(bench, corpus, part):
 def commands(bench):
     """Whole processes, from audio."""
     Path("ctc").mkdir(exist_ok=True)
+    _timed("gslpy", "adapt", MODEL, speech(bench, *JOBS[0]).folder, "ctc/warm.npz")  # it may download and compile
     for corpus, part in JOBS:
         train, test = speech(bench, corpus, part), speech(bench, corpus, "test")
         Path(f"ctc/{corpus}-{part}.seconds").unlink(missing_ok=True)

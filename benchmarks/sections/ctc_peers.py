@@ -11,7 +11,7 @@ import numpy as np
 
 from gslpy.arrays import safe_log, softmax
 from gslpy.io.words import words_of
-from gslpy.smoothing.transcripts import labels_of
+from gslpy.smoothing.transcripts import spike_labels
 
 from .bench import note, seconds
 from .ctc import adapting_time
@@ -44,7 +44,7 @@ class Datastore:
 
         tokens = network().units.tokens
         own = np.concatenate(list(train.posteriors.values()))
-        aligned = [labels_of(rows, words_of(train.text[key]), tokens) for key, rows in train.posteriors.items()]
+        aligned = [spike_labels(rows, words_of(train.text[key]), tokens) for key, rows in train.posteriors.items()]
         true = np.concatenate(
             [rows if isinstance(found, str) else found for rows, found in zip(train.posteriors.values(), aligned)]
         )
@@ -138,7 +138,9 @@ class FineTuning:
             start = rng.integers(len(self.examples))  # neighbours in length, so that little is padding
             near = np.arange(max(start - BATCH, 0), min(start + BATCH + 1, len(self.examples)))
             batch = rng.choice(near, BATCH, replace=False)
-            for part in np.array_split(batch, min(-(-BATCH * len(self.examples[batch.max()][0]) // MOST_FRAMES), BATCH)):
+            for part in np.array_split(
+                batch, min(-(-BATCH * len(self.examples[batch.max()][0]) // MOST_FRAMES), BATCH)
+            ):
                 states, targets = zip(*(self.examples[n] for n in part))
                 scores = self.scores(top, list(states)).transpose(0, 1)
                 lengths = [len(own) for own in states], [len(own) for own in targets]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from gslpy.acoustic.classifiers import classifier_logits, train_classifier
-from gslpy.acoustic.frames import Examples, Frames, Heard
+from gslpy.acoustic.frames import Examples, Frames, TrainedOn
 from gslpy.acoustic.networks import build_network
 from gslpy.acoustic.options import NETWORKS, TrainingOptions
 from gslpy.acoustic.training import run_network, torch_threads, train_network
@@ -35,14 +35,14 @@ class FirstPass:
         outputs: int,
         arrays: dict[str, Array],
         device: str = "cpu",
-        heard: Heard | None = None,
+        heard: TrainedOn | None = None,
     ):
         check_device(device)
         self.options = options
         self.inputs = inputs
         self.outputs = outputs
         self.arrays = arrays
-        self.heard = heard or Heard()
+        self.heard = heard or TrainedOn()
         self._network = None
         if options.first_pass in NETWORKS:
             self._network = build_network(inputs, outputs, options)
@@ -74,7 +74,7 @@ class FirstPass:
 
             with threadpool_limits(options.threads):
                 arrays = train_classifier(train, dev, outputs, options)
-        return cls(options, train.frames.columns, outputs, arrays, device, Heard.of(train.frames))
+        return cls(options, train.frames.columns, outputs, arrays, device, TrainedOn.of(train.frames))
 
     def scores(self, features: Array, hidden: bool = False) -> Array:
         """Logits or predicted values for one utterance; with `hidden`, a network's last hidden layer."""
@@ -109,7 +109,9 @@ class FirstPass:
     @classmethod
     def restore(cls, settings: dict, arrays: dict[str, Array], device: str = "cpu") -> "FirstPass":
         options = TrainingOptions(**settings["options"])
-        return cls(options, settings["inputs"], settings["outputs"], arrays, device, Heard(**settings.get("heard", {})))
+        return cls(
+            options, settings["inputs"], settings["outputs"], arrays, device, TrainedOn(**settings.get("heard", {}))
+        )
 
     def save(self, path: str | Path) -> None:
         write_model(path, _KIND, self.settings(), self.arrays)

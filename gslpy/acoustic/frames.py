@@ -121,14 +121,14 @@ class Frames(LazyTable):
         return even_groups(keys, self.rows, frames)
 
 
-class Heard(NamedTuple):
+class TrainedOn(NamedTuple):
     """What a model was trained on. None where an earlier release did not record it."""
 
     feature_kind: str | None = None
     full_band: bool | None = None
 
     @classmethod
-    def of(cls, frames: Frames) -> "Heard":
+    def of(cls, frames: Frames) -> "TrainedOn":
         return cls(frames.kind, frames.is_full_band())
 
     def frames(self, features: TableSource, utt2spk: Speakers, shard: str | None, check_band: bool = True) -> Frames:

@@ -1,5 +1,6 @@
 """The networks. Each maps (batch, frames + 2 * context, inputs) to (batch, frames, outputs)."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
@@ -15,17 +16,19 @@ class Shape(NamedTuple):
     dropout: float
 
 
-class FrameModel(nn.Module):
+class FrameModel(nn.Module, ABC):
     context = 0  # frames on either side that the caller must supply
     chunk = 1  # consecutive frames in one training example
     batch = 256  # examples in one update
-    learning_rate = 2e-3
+    learning_rate: float
+    last: nn.Linear
 
+    @abstractmethod
     def hidden(self, features: Tensor) -> Tensor:
-        """What the last layer sees. By default, the spliced features."""
-        if features.shape[1] == 2 * self.context + 1:
-            return features.flatten(1).unsqueeze(1)
-        return features.unfold(1, 2 * self.context + 1, 1).transpose(2, 3).flatten(2)
+        """What the last layer sees."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.last(self.hidden(features))
 
 
 class Mlp(FrameModel):
@@ -40,10 +43,8 @@ class Mlp(FrameModel):
         self.last = nn.Linear(self.first.out_features, outputs)
 
     def hidden(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(self.first(super().hidden(features)))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.last(self.hidden(features))
+        spliced = features.unfold(1, 2 * self.context + 1, 1).transpose(2, 3).flatten(2)
+        return torch.sigmoid(self.first(spliced))
 
 
 class _Dropout(nn.Module):
@@ -94,9 +95,6 @@ class Tdnn(FrameModel):
             state = state + block(state) if number else block(state)
         return state.permute(0, 2, 3, 1).squeeze(1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.last(self.hidden(features))
-
 
 class Rnn(FrameModel):
     """A bidirectional LSTM, trained by back-propagation through time."""
@@ -119,9 +117,6 @@ class Rnn(FrameModel):
         for layer in self.layers:
             features = self.dropout(layer(features)[0])
         return features
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.last(self.hidden(features))
 
 
 def build_network(inputs: int, outputs: int, options: TrainingOptions) -> FrameModel:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.optim.adamw import adamw
 
@@ -18,7 +17,7 @@ from gslpy.acoustic.frames import Examples
 from gslpy.acoustic.networks import FrameModel, build_network
 from gslpy.acoustic.options import TrainingOptions
 from gslpy.arrays import Array, in_pieces
-from gslpy.compute.devices import check_device
+from gslpy.compute.devices import check_device, has_bfloat16
 from gslpy.compute.threads import serial_blas
 
 _UPDATES_BETWEEN_CHECKS = 100  # at least: a tiny training set must not be stopped after a few updates
@@ -38,11 +37,6 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Training multiplies in bfloat16 where the hardware can. Weights and inference stay float32."""
-    return bool(torch.cuda.is_bf16_supported() if device.type == "cuda" else get_host_cpu_features().get("avx512bf16"))
 
 
 def run_network(network: FrameModel, features: Array, hidden: bool = False) -> Array:
@@ -213,7 +207,7 @@ def _optimize(
     plateau = options.first_pass == "mlp" and dev is not None
     interval = max(per_epoch if plateau else total // 8, _UPDATES_BETWEEN_CHECKS)
     optimizer = _AdamW(network)
-    bfloat16 = _has_bfloat16(device)
+    bfloat16 = torch.cuda.is_bf16_supported() if device.type == "cuda" else has_bfloat16()  # weights stay float32
     score = None if dev is None else _dev_scorer(dev, network, outputs, classify, room)
     best, best_weights = -math.inf, None
     halvings = 0

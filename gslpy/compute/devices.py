@@ -19,6 +19,14 @@ def check_device(device: str) -> None:
         raise InputError(f"--device is {device}, but PyTorch sees {torch.cuda.device_count()} GPU(s)")
 
 
+def has_bfloat16() -> bool:
+    """Whether the processor has instructions for products in it."""
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    return bool(features.get("avx512bf16") or features.get("amx-bf16"))
+
+
 def kernels(device: str) -> ModuleType:
     """The module with `sweep`, `cosine_scan`, `divergence_nearest` and `divergence_within` for `device`."""
     check_device(device)

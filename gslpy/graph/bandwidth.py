@@ -4,15 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gslpy.arrays import Array, safe_log
+from gslpy.arrays import Array, entropy, safe_log
 
 Distance = Callable[[Array, Array], Array]
 _PAIR_VALUES = 2**20  # values in the sample of pairs
 _SMALLEST = 1e-3
-
-
-def entropy(distributions: Array) -> Array:
-    return np.asarray(-np.einsum("ij,ij->i", distributions, safe_log(distributions)))
 
 
 def jensen_shannon(a: Array, b: Array) -> Array:

@@ -9,17 +9,11 @@ from typing import IO, NamedTuple
 from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.datadir import write_table
 from gslpy.io.streams import is_pipe, open_output, write_text
+from gslpy.io.tables import job_of
 from gslpy.io.text import read_table
 
 _MARK = ".gslpy-lattices"
 _OWN = re.compile(r"lat\.(\d+)\.gz|text\.(\d+)|text|num_jobs")
-
-
-def job_of(shard: str | None) -> tuple[int, int]:
-    job, _, jobs = (shard or "1/1").partition("/")
-    if not (job.isdigit() and jobs.isdigit() and 1 <= int(job) <= int(jobs)):
-        raise InputError(f"--shard is {shard!r}; give a share such as 2/4")
-    return int(job), int(jobs)
 
 
 def is_by_job(posteriors: object) -> bool:

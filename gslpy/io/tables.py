@@ -65,18 +65,26 @@ def chosen_rows(rows: Mapping[str, int], wanted: Keys, name: str) -> dict[str, i
     return {key: rows[key] for key in chosen_keys(rows, wanted, name)}
 
 
+def job_of(shard: str | None) -> tuple[int, int]:
+    """The job's number and the count of jobs."""
+    job, _, jobs = (shard or "1/1").partition("/")
+    if not (job.isdecimal() and jobs.isdecimal() and 1 <= int(job) <= int(jobs)):
+        raise InputError(f"--shard is {shard!r}; give a share such as 2/4")
+    return int(job), int(jobs)
+
+
 def shard_keys(keys: Collection[str], utt2spk: Mapping[str, str] | None, shard: str | None) -> list[str]:
     """The keys of a share such as "2/4": whole speakers, largest first, each to the job with the least so far."""
     if shard is None:
         return list(keys)
-    job, _, jobs = shard.partition("/")
-    if utt2spk is None or not (job.isdigit() and jobs.isdigit() and 1 <= int(job) <= int(jobs) <= len(utt2spk)):
-        raise InputError(f"--shard is {shard!r}; it needs --utt2spk and a share such as 2/4")
+    job, jobs = job_of(shard)
+    if utt2spk is None or jobs > len(utt2spk):
+        raise InputError(f"--shard is {shard!r}; it needs --utt2spk, with an utterance or more for each job")
     require_keys(keys, utt2spk, name_of(utt2spk, "utt2spk"))
-    shares: list[list[str]] = [[] for _ in range(int(jobs))]
+    shares: list[list[str]] = [[] for _ in range(jobs)]
     for _, members in sorted(group_by_speaker(keys, utt2spk).items(), key=lambda item: (-len(item[1]), item[0])):
         min(shares, key=len).extend(members)
-    own = set(shares[int(job) - 1])
+    own = set(shares[job - 1])
     return [key for key in keys if key in own]
 
 

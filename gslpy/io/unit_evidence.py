@@ -22,7 +22,7 @@ _SAMPLE_VALUES = 2**22
 # A steady first pass is as persistent at 20 ms a frame as a flickering one at 10 ms, so it must show more.
 _SHORT_RUNS, _PHONE_PERSISTENCE = (0.3, 0.52), (0.6, 0.47)
 _CONFIDENCE = 0.7  # to which flatter posteriors are sharpened, since they seem to last longer than they do
-_BACKGROUND_RUNS = 0.25
+BACKGROUND_RUNS = 0.25  # the share of all runs from which a column comes between the others
 _SPEAKERS_MARGIN, _SAMPLES_MARGIN = 0.03, 2.0  # the second over the root of the frames
 _LARGEST_INVENTORY = 256  # without names, more columns than this are not trusted to be phones
 
@@ -77,7 +77,7 @@ def _kind(sample: Array, named: bool, margin: float = 0.0) -> tuple[str, str]:
 
     _, of_frames, of_runs = commonest(sample)
     # Silence may be as common as a blank or a background class, but it does not come between most of the others.
-    between = of_runs + margin >= _BACKGROUND_RUNS and of_frames + margin >= (0.5 if lasting() else 0.3)
+    between = of_runs + margin >= BACKGROUND_RUNS and of_frames + margin >= (0.5 if lasting() else 0.3)
     if between and not lasting() and columns > 2:
         return "ctc", "brief tokens stand between runs of one column"
     if columns > (MAX_LOOP if named else _LARGEST_INVENTORY):

@@ -18,7 +18,7 @@ from gslpy.io.sources import read_transcribed, read_utterances
 from gslpy.io.streams import check_output
 from gslpy.io.tables import Keys, Out, chosen_keys
 from gslpy.limits import check_transcribed
-from gslpy.options import given_for, names_of, updated
+from gslpy.options import given_for, refuse_unknown, updated
 from gslpy.pretrained.groups import polled_words
 from gslpy.pretrained.options import POLL_OPTIONS, HearingOptions
 from gslpy.pretrained.windows import hear, windows_of
@@ -32,8 +32,7 @@ _MEASURED_AT_ONCE = 2000  # utterances, so that far too much speech is refused w
 
 def _split(options: Mapping[str, Any]) -> tuple[HearingOptions, dict[str, Any]]:
     """Both parts are checked."""
-    if unknown := [name for name in options if name not in (*POLL_OPTIONS, *names_of(HearingOptions))]:
-        raise InputError(f"unknown option(s): {', '.join(unknown)}")
+    refuse_unknown({name: value for name, value in options.items() if name not in POLL_OPTIONS}, HearingOptions)
     method_options(options)
     return updated(HearingOptions(), options), given_for(options, AcousticOptions)
 

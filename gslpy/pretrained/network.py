@@ -10,12 +10,12 @@ import torch
 
 from gslpy.acoustic.hub import import_transformers, load, load_weights, require_weights
 from gslpy.arrays import Array
-from gslpy.compute.devices import check_device
+from gslpy.compute.devices import check_device, has_bfloat16
 from gslpy.compute.threads import parallel_map, thread_count
 from gslpy.errors import InputError
 from gslpy.io.tokens import UNUSED
 from gslpy.io.units import Units
-from gslpy.pretrained.speed import has_bfloat16, speed_up
+from gslpy.pretrained.speed import speed_up
 
 _DEPTHS = 7 / 12, 9 / 12, 11 / 12, 1  # the layers whose states are compared. Lower ones tell sounds, not letters.
 _PROBE = 0.64  # seconds: a whole number of frames at any usual rate

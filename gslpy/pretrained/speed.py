@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from llvmlite import binding
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
@@ -15,11 +14,6 @@ from torch.nn.utils import parametrize
 # products moves wav2vec2's posteriors six times as far as rounding all the others does.
 _EXACT = re.compile(r"(^|[._])(q|k|query|key)(_proj)?$")
 _BLOCK = 512  # frames
-
-
-def has_bfloat16() -> bool:
-    features = binding.get_host_cpu_features()
-    return bool(features.get("avx512bf16") or features.get("amx-bf16"))
 
 
 def _rounded(module: nn.Module) -> Callable[[Tensor], Tensor]:

@@ -29,7 +29,7 @@ from gslpy.smoothing.inputs import Inputs
 from gslpy.smoothing.model import SmoothingModel, open_model
 from gslpy.smoothing.options import DecodingOptions
 
-Transcripts = Mapping[str, str] | str | Path  # each utterance's phones, or a file of such lines
+PhoneTranscripts = Mapping[str, str] | str | Path  # each utterance's phones, or a file of such lines
 
 
 def _named_units(phones: str | Path | None) -> Units:
@@ -49,7 +49,7 @@ def decode_phones(
     utt2spk: Speakers = None,
     *,
     model: SmoothingModel | str | Path | None = None,
-    transcripts: Transcripts | None = None,
+    transcripts: PhoneTranscripts | None = None,
     priors: Any = None,
     output_type: str | None = None,
     out: Out = None,
@@ -146,7 +146,7 @@ def decode_gmm(
 @keeps_inputs
 def align_phones(
     features: TableSource,
-    transcripts: Transcripts,
+    transcripts: PhoneTranscripts,
     utt2spk: Speakers = None,
     *,
     phones: str | Path | None = None,

@@ -32,7 +32,7 @@ class GmmHmm(NamedTuple):
         return cls(Mixtures(np.ones(shape[:2]), np.zeros(shape), np.ones(shape)), np.full((phones, STATES), 0.6))
 
 
-class Tokens(NamedTuple):
+class PhoneExamples(NamedTuple):
     """The examples of one phone, end to end."""
 
     phone: int
@@ -52,7 +52,7 @@ class Criterion(NamedTuple):
     prior: Mixtures | None = None  # what MAP pulls towards
 
 
-def gather_tokens(utterances: Iterable[tuple[Array, Segments]]) -> list[Tokens]:
+def gather_examples(utterances: Iterable[tuple[Array, Segments]]) -> list[PhoneExamples]:
     """Phones too short for three states are left out."""
     pieces: dict[int, list[Array]] = {}
     for features, (phones, bounds) in utterances:
@@ -60,29 +60,31 @@ def gather_tokens(utterances: Iterable[tuple[Array, Segments]]) -> list[Tokens]:
             if phone >= 0 and end - start >= STATES:
                 pieces.setdefault(phone, []).append(features[start:end])
     return [
-        Tokens(phone, with_squares(np.concatenate(parts)), offsets_of(list(map(len, parts))))
+        PhoneExamples(phone, with_squares(np.concatenate(parts)), offsets_of(list(map(len, parts))))
         for phone, parts in sorted(pieces.items())
     ]
 
 
-def expect(model: GmmHmm, buffers: Iterable[list[Tokens]]) -> Counts:
+def expect(model: GmmHmm, buffers: Iterable[list[PhoneExamples]]) -> Counts:
     coefficients = model.mixtures.coefficients()
     moments = np.zeros(coefficients.shape).transpose(1, 0, 2)
     stays = np.zeros(model.stay.shape)
     total = 0.0
 
-    def one_phone(tokens: Tokens) -> tuple[Array, Array, float]:
-        first = STATES * tokens.phone
-        shares, likelihoods = component_shares(coefficients[:, first : first + STATES], tokens.statistics)
-        found = forward_backward(chain(model.stay[tokens.phone], np.arange(STATES)), likelihoods, tokens.offsets, True)
+    def one_phone(examples: PhoneExamples) -> tuple[Array, Array, float]:
+        first = STATES * examples.phone
+        shares, likelihoods = component_shares(coefficients[:, first : first + STATES], examples.statistics)
+        found = forward_backward(
+            chain(model.stay[examples.phone], np.arange(STATES)), likelihoods, examples.offsets, True
+        )
         shares *= np.where(found.occupancy > 1e-10, found.occupancy, 0).T / shares.sum(axis=0)
-        sums = shares.reshape(-1, shares.shape[2]) @ tokens.statistics
+        sums = shares.reshape(-1, shares.shape[2]) @ examples.statistics
         return sums.reshape(len(shares), STATES, -1).transpose(1, 0, 2), found.stays, found.log_likelihood
 
     for buffer in buffers:
-        for tokens, (sums, loops, log_likelihood) in zip(buffer, parallel_map(one_phone, buffer)):
-            moments[STATES * tokens.phone : STATES * (tokens.phone + 1)] += sums
-            stays[tokens.phone] += loops
+        for examples, (sums, loops, log_likelihood) in zip(buffer, parallel_map(one_phone, buffer)):
+            moments[STATES * examples.phone : STATES * (examples.phone + 1)] += sums
+            stays[examples.phone] += loops
             total += log_likelihood
     return Counts(moments * (model.mixtures.weights > 0)[..., None], stays, total)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gslpy.acoustic.frames import Frames, Heard
+from gslpy.acoustic.frames import Frames, TrainedOn
 from gslpy.acoustic.gaussians import Mixtures
 from gslpy.acoustic.mfcc import CEPSTRA, deltas
 from gslpy.arrays import Array
@@ -22,9 +22,9 @@ from gslpy.recognition.baum_welch import (
     Counts,
     Criterion,
     GmmHmm,
-    Tokens,
+    PhoneExamples,
     expect,
-    gather_tokens,
+    gather_examples,
     maximize,
     objective,
     split,
@@ -52,7 +52,7 @@ class Recognizer:
     model: GmmHmm
     bigram: Array
     inputs: int
-    heard: Heard
+    heard: TrainedOn
     decoding: DecodingOptions = field(default_factory=lambda: DecodingOptions(acoustic_scale=0.2))
     adapt: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)  # the dev error at each size, for the report
@@ -107,15 +107,15 @@ class Recognizer:
         with read_model(path, _KIND) as (settings, arrays):
             stay, bigram = arrays.pop("stay"), arrays.pop("bigram")
             settings["decoding"] = DecodingOptions(**settings["decoding"])
-            settings["heard"] = Heard(**settings["heard"])
+            settings["heard"] = TrainedOn(**settings["heard"])
             return cls(GmmHmm(Mixtures(**arrays), stay), bigram, **settings)
 
 
-def _buffers(frames: Frames, segments: Mapping[str, Segments]) -> Callable[[], Iterable[list[Tokens]]]:
+def _buffers(frames: Frames, segments: Mapping[str, Segments]) -> Callable[[], Iterable[list[PhoneExamples]]]:
     """A function that goes through the data once. Data that fit one buffer are gathered only once."""
 
-    def gather(keys: list[str]) -> list[Tokens]:
-        return gather_tokens((observations(frames[key], frames.kind), segments[key]) for key in keys)
+    def gather(keys: list[str]) -> list[PhoneExamples]:
+        return gather_examples((observations(frames[key], frames.kind), segments[key]) for key in keys)
 
     groups = frames.buffers(sorted(segments), _BUFFER_FRAMES)
     resident = [gather(groups[0])] if len(groups) == 1 else None
@@ -123,7 +123,7 @@ def _buffers(frames: Frames, segments: Mapping[str, Segments]) -> Callable[[], I
 
 
 def _iterate(
-    model: GmmHmm, data: Callable[[], Iterable[list[Tokens]]], criterion: Criterion, steps: int
+    model: GmmHmm, data: Callable[[], Iterable[list[PhoneExamples]]], criterion: Criterion, steps: int
 ) -> tuple[GmmHmm, Counts]:
     previous = -np.inf
     for _ in range(steps):
@@ -140,7 +140,7 @@ def _flat_start(frames: Frames, segments: Mapping[str, Segments], phones: int) -
     check_loop(phones)
     counts = count_phones((part.phones[part.phones >= 0] for part in segments.values()), [], phones)
     columns = observations(np.zeros((1, frames.columns)), frames.kind).shape[1]
-    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns, Heard.of(frames))
+    return Recognizer(GmmHmm.flat(phones, columns), counts.loop().bigram, frames.columns, TrainedOn.of(frames))
 
 
 def grow(

@@ -15,6 +15,7 @@ from gslpy.io.archive import Archive
 from gslpy.io.streams import spool, widen
 from gslpy.io.text import read_text
 from gslpy.io.writer import write_records
+from gslpy.options import flag
 from gslpy.recognition.options import LatticeOptions
 
 _NO_KALDI = "Kaldi's programs are not on PATH; get them with: micromamba create -p .kaldi -c conda-forge 'kaldi=*=cpu*'"
@@ -99,7 +100,7 @@ class Decoder(NamedTuple):
     def decode(self, loglikes: Iterable[tuple[str, Array]], lattices: IO[bytes]) -> dict[str, str]:
         """Write lattices, and return each best path. An utterance through which there is no path has neither."""
         names = "acoustic_scale", "beam", "lattice_beam", "max_active", "min_active"
-        flags = [f"--{name.replace('_', '-')}={getattr(self.options, name)}" for name in names]
+        flags = [f"{flag(name)}={getattr(self.options, name)}" for name in names]
         with spool() as paths:
             files = self.model, self.graph, "ark:-", "ark:-", f"ark,t:{paths.name}"
             commands: list[list[object]] = [["latgen-faster-mapped", *flags, "--allow-partial=true", *files]]

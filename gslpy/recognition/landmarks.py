@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gslpy.acoustic.frames import Examples, Frames, Heard
+from gslpy.acoustic.frames import Examples, Frames, TrainedOn
 from gslpy.acoustic.kernel_machine import KernelMachine, fit_svm, nystroem_basis
 from gslpy.acoustic.mfcc import CEPSTRA
 from gslpy.arrays import Array, splice
@@ -108,7 +108,7 @@ def balanced_sets(
 class Detectors(NamedTuple):
     kind: str
     machine: KernelMachine  # one output for each of `detector_rules(kind)`
-    heard: Heard
+    heard: TrainedOn
 
     @classmethod
     def train(
@@ -142,7 +142,7 @@ class Detectors(NamedTuple):
             ]
             best = fits[int(np.argmin(costs))]
             weights[:, column], bias[column] = best[0][:, 0], best[1][0]
-        return cls(options.detectors, basis.then(weights, bias), Heard.of(train.frames))
+        return cls(options.detectors, basis.then(weights, bias), TrainedOn.of(train.frames))
 
     @property
     def inputs(self) -> int:
@@ -175,4 +175,4 @@ class Detectors(NamedTuple):
     @classmethod
     def load(cls, path: str | Path) -> "Detectors":
         with read_model(path, _KIND) as (settings, arrays):
-            return cls(settings["detectors"], KernelMachine(**arrays), Heard(**settings.get("heard", {})))
+            return cls(settings["detectors"], KernelMachine(**arrays), TrainedOn(**settings.get("heard", {})))

@@ -9,12 +9,12 @@ from typing import Any
 from gslpy.arrays import Array, TableSource
 from gslpy.errors import InputError, first_few, require_keys
 from gslpy.io.label_reader import LabelReader
-from gslpy.io.lattices import LatticeFolder, is_by_job, job_of
+from gslpy.io.lattices import LatticeFolder, is_by_job
 from gslpy.io.options import LabelOptions, ReadingOptions
 from gslpy.io.posteriors import Posteriors
 from gslpy.io.protection import keeps_inputs
 from gslpy.io.streams import spool
-from gslpy.io.tables import Out, Speakers
+from gslpy.io.tables import Out, Speakers, job_of
 from gslpy.options import refuse_idle, refuse_unknown, updated
 from gslpy.recognition.kaldi_decoder import Decoder
 from gslpy.recognition.options import LatticeOptions

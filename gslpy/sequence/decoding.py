@@ -15,9 +15,6 @@ class Segments(NamedTuple):
     phones: Array  # (segments,) columns
     bounds: Array  # (segments + 1,) frames
 
-    def frames(self) -> Array:
-        return np.repeat(self.phones, np.diff(self.bounds))
-
 
 def decode(loop: PhoneLoop, scores: Array, penalty: float = 0.0) -> Segments:
     """The best phone sequence for log scores with one column a phone, or one a state."""

@@ -62,7 +62,7 @@ def narrowness(texts: Sequence[Sequence[str]], speakers: Array, vocabulary: Coll
     return np.interp(_by_speaker(speakers, covered, said), _NARROW, [0, 1])
 
 
-def doubt_of(spikes: Spikes) -> Array:
+def speakers_doubt(spikes: Spikes) -> Array:
     """For each spike, what the first pass gives to other columns than its best, on average over the speaker."""
     speakers = spikes.speakers[spikes.utterances]
     return np.asarray(_by_speaker(speakers, 1 - spikes.posteriors.max(axis=1), np.ones(len(speakers)))[speakers])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gslpy.arrays import Array, leading, offsets_of, raised, safe_log, stacked
+from gslpy.arrays import Array, entropy, leading, offsets_of, raised, stacked
 from gslpy.smoothing.calibrate import CONFIDENCE_SAMPLE
 from gslpy.smoothing.spans import Span
 
@@ -24,14 +24,10 @@ _UNINFORMED, _INFORMED = 0.03, 0.15
 _SAMPLE = 2048
 
 
-def _entropy(probabilities: Array) -> float:
-    return -float(np.vecdot(probabilities, safe_log(probabilities)).sum())
-
-
 def _sureness(weights: list[Array]) -> float:
     """An alignment is one path, and says nothing of how sure its decoder was."""
-    stacked = np.concatenate([np.zeros(0), *weights])
-    return float(stacked @ stacked / stacked.sum()) if (stacked < 1).any() else 0.0
+    joined = np.concatenate([np.zeros(0), *weights])
+    return float(joined @ joined / joined.sum()) if (joined < 1).any() else 0.0
 
 
 def _pauses(first: sparse.csr_array, span: Span) -> Array:
@@ -86,7 +82,7 @@ class Ballots(NamedTuple):
     def of(cls, parts: Callable[[], Iterable[Span]], frames: int, sharpness: float) -> "Ballots":
         """Each part is read once, raised to `sharpness`, and let go."""
         outlines, best, samples, firsts, votes, decoded = [], [], [], [], [], []
-        entropy, start = 0.0, 0
+        frames_entropy, start = 0.0, 0
         mass = np.zeros(1)
         step = -(-frames // _SAMPLE)
         for part in parts():
@@ -97,7 +93,7 @@ class Ballots(NamedTuple):
             if part.votes is not None:
                 votes.append(with_decoder(firsts[-1], part.votes, part.seeds))
                 decoded.append(part.votes.data)
-            entropy += _entropy(part.posteriors[-start % step :: step]) / -(-frames // step)
+            frames_entropy += float(entropy(part.posteriors[-start % step :: step]).sum()) / -(-frames // step)
             mass = mass + np.ones(len(part.posteriors), np.float32) @ part.posteriors
             start += len(part.posteriors)
             outlines.append(part._replace(posteriors=np.zeros((len(part.posteriors), 0)), votes=None, whole=None))
@@ -109,7 +105,7 @@ class Ballots(NamedTuple):
             _joined(samples),
             first,
             first if span.votes is None else span.votes,
-            entropy / max(_entropy(mass / mass.sum()), 1e-9),
+            frames_entropy / max(float(entropy(mass / mass.sum())), 1e-9),
             _sureness(decoded),
             _pauses(first, span),
         )

@@ -31,7 +31,7 @@ def telling_rows(posteriors: Array, blank: int) -> Array:
     return np.flatnonzero(spikes | np.append(True, spikes[:-1]))
 
 
-def sharpness_of(posteriors: Array, blank: int) -> float:
+def token_sharpness(posteriors: Array, blank: int) -> float:
     """The power at which a vote weighs as much against these posteriors as against any others."""
     tokens = posteriors[posteriors.argmax(axis=1) != blank]
     found = max(contrast(tokens), 0.1) if len(tokens) else _CONTRAST[0]
@@ -78,7 +78,7 @@ class Spikes(NamedTuple):
         start = 0
         for part in parts():
             assert part.features is not None and part.units.blank is not None
-            sharpness = sharpness or sharpness_of(part.posteriors, part.units.blank)
+            sharpness = sharpness or token_sharpness(part.posteriors, part.units.blank)
             sharp = raised(part.posteriors, sharpness)
             rows = np.flatnonzero(is_spike(sharp, part.units.blank))
             labels = np.full(len(rows), -1) if part.seeds is None else part.seeds[rows]

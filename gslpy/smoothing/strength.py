@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gslpy.arrays import Array, runs, sharpening_power
+from gslpy.io.unit_evidence import BACKGROUND_RUNS
 from gslpy.sequence.phone_loop import STATES
 from gslpy.smoothing.embed import CONTEXTUAL
 from gslpy.smoothing.options import AcousticOptions
@@ -65,7 +66,6 @@ _POLL_OR_PROPAGATE = 0.35, 0.5  # doubts: the votes of a flickering first pass n
 
 _FEWEST_FRAMES = 128  # below which a graph changes dev's accuracy by under 0.1, and takes most of the time
 _SURE = 0.9  # a run whose best frame is this probable is one that the first pass means
-_BACKGROUND_RUNS = 0.25
 
 
 class Runs(NamedTuple):
@@ -84,7 +84,7 @@ class Runs(NamedTuple):
 
     def have_a_background(self) -> bool:
         """Such as a blank, or the absence of an event. Most neighbours of the other frames would vote for it."""
-        return bool(np.bincount(self.columns).max() >= _BACKGROUND_RUNS * len(self.columns))
+        return bool(np.bincount(self.columns).max() >= BACKGROUND_RUNS * len(self.columns))
 
 
 def sharpness_of(span: Span, found: Runs) -> float:

@@ -12,7 +12,14 @@ from scipy import sparse
 from gslpy.arrays import Array, leading, one_hot, safe_log, softmax
 from gslpy.graph.affinity import soft_affinity
 from gslpy.graph.cosine_search import CosineIndex
-from gslpy.smoothing.likeness import SMALLEST_ALPHABET, Likeness, commonest_words, doubt_of, heard_words, narrowness
+from gslpy.smoothing.likeness import (
+    SMALLEST_ALPHABET,
+    Likeness,
+    commonest_words,
+    heard_words,
+    narrowness,
+    speakers_doubt,
+)
 from gslpy.smoothing.options import AcousticOptions
 from gslpy.smoothing.poll import agreement, with_decoder
 from gslpy.smoothing.spans import Span
@@ -92,7 +99,9 @@ class SeedPoll(NamedTuple):
         by_spike = Likeness(*(values[stretches_of(spikes.utterances)] for values in likeness))
         said, heard = (_log_odds(graph @ votes, FIT.least_seed_vote) for votes in (seeds.labels, seeds.first))
         odds = said - np.float32(FIT.first_pass_share) * heard
-        familiarity = by_spike.familiarity(seeds.closeness, seeds.drift, doubt_of(spikes) / seeds.doubt, same_words)
+        familiarity = by_spike.familiarity(
+            seeds.closeness, seeds.drift, speakers_doubt(spikes) / seeds.doubt, same_words
+        )
         return cls(odds, familiarity, _say(spikes.posteriors, seeds.first.sum(axis=0)))
 
 
@@ -109,7 +118,7 @@ class OwnPoll(NamedTuple):
         graph = soft_affinity(*found, count, FIT.temperature)
         narrow = narrowness(texts, spikes.speakers, commonest_words(texts))[spikes.speakers[spikes.utterances]]
         heard = max(count, _SPIKES_A_WORD * sum(map(len, texts)))
-        prose = np.interp(heard, _ENOUGH, [0, 1]) * np.interp(doubt_of(spikes), _DOUBTFUL, [0, 1])
+        prose = np.interp(heard, _ENOUGH, [0, 1]) * np.interp(speakers_doubt(spikes), _DOUBTFUL, [0, 1])
         weights = np.maximum(FIT.usual_vote * prose, FIT.narrow_vote * narrow)
         first = leading(spikes.posteriors)
         weights *= np.interp(agreement(first, graph, first), _INFORMED, [0, 1])

@@ -14,7 +14,7 @@ from gslpy.io.labels import Labels
 from gslpy.io.tokens import Tokens
 from gslpy.io.units import Units
 from gslpy.sequence.ctc import align, log_probability
-from gslpy.smoothing.spikes import sharpness_of
+from gslpy.smoothing.spikes import token_sharpness
 
 UNSPELLABLE = "have digits, or letters that the model has no token for"
 TOO_LONG = "have a transcript that is longer than their audio allows"
@@ -59,7 +59,7 @@ def _unsaid(posteriors: Array, labels: Array, tokens: Tokens) -> Array:
     return np.asarray((heard >= _LEFT_OUT)[gaps] & ~letters)
 
 
-def labels_of(posteriors: Array, words: Sequence[str], tokens: Tokens) -> Array | str:
+def spike_labels(posteriors: Array, words: Sequence[str], tokens: Tokens) -> Array | str:
     """(frames, columns) posteriors given the transcript, with rows of 0 where it is in doubt; or why there are none."""
     if tokens.lacking(words):
         return UNSPELLABLE
@@ -102,11 +102,11 @@ class Aligner:
         if not len(posteriors):
             self._left_out["have no frames"].append(key)
             return
-        posteriors = raised(posteriors, sharpness_of(posteriors, tokens.blank))
+        posteriors = raised(posteriors, token_sharpness(posteriors, tokens.blank))
         for piece in pieces_of(posteriors, tokens.scored(text), tokens):
             start, end = (frame * self._units.frame_shift for frame in piece[:2])
             name = key if piece.end - piece.start == len(posteriors) else f"{key} ({start:.2f} to {end:.2f} s)"
-            if isinstance(labels := labels_of(posteriors[piece.start : piece.end], piece.words, tokens), str):
+            if isinstance(labels := spike_labels(posteriors[piece.start : piece.end], piece.words, tokens), str):
                 self._left_out[labels].append(name)
             if not isinstance(labels, str) or labels == MISFIT:
                 self._words += len(piece.words)

@@ -10,7 +10,7 @@ from scipy import sparse
 from gslpy.arrays import Array, leading
 from gslpy.io.stash import Stash
 from gslpy.io.units import Units
-from gslpy.smoothing.spikes import sharpness_of, telling_rows
+from gslpy.smoothing.spikes import telling_rows, token_sharpness
 from gslpy.smoothing.transcripts import Aligner
 
 _SHARPNESS_ROWS = 20_000
@@ -69,7 +69,7 @@ class Transcribed:
 
     def sharpness(self) -> float:
         sample = self.posteriors[slice(0, min(self.posteriors.rows, _SHARPNESS_ROWS))]
-        return sharpness_of(sample, self.units.tokens.blank)
+        return token_sharpness(sample, self.units.tokens.blank)
 
     def close(self) -> None:
         self.posteriors.close()
