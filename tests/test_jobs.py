@@ -121,7 +121,8 @@ def test_long_work_shows_progress_in_a_log(monkeypatch, caplog):
     assert "work: 1 of 2" in caplog.text
 
 
-def test_a_jobs_own_message_is_passed_on(step):
+def test_a_jobs_own_message_is_passed_on(step, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # with one, the jobs would run in this process
     with pytest.raises(JobError, match="needs --priors"):
         step("out", "--nj", 2, "--output-type", "loglikes")
 

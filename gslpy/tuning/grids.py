@@ -94,5 +94,6 @@ def token_grid(fixed: Fixed, expected: float | None) -> list[SmoothingOptions]:
     if expected is not None:
         settings += _combinations(fixed, vote_weight=(0.0, 1.5, 3.0))
     if expected is not None and any(seed_weights(fixed)):
-        settings += _combinations(fixed, seed_vote_weight=(1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, expected))
+        # An octave apart. Closer ones differ by a few errors in thousands, and chance would choose between them.
+        settings += _combinations(fixed, seed_vote_weight=(0.75, 1.5, 3.0, 6.5, 13.0, expected))
     return list(dict.fromkeys(map(method_options, reversed(settings))))[::-1]
