@@ -108,7 +108,7 @@ def _tune_process() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage: 0.1 s of a smoothing
     # PyTorch's threads wait for each other in a busy loop, by default for milliseconds. On shared cores that keeps
     # out the very thread that they wait for.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "600")
     # glibc returns a span's arrays to the system, and the next span's are then zeroed and mapped a page at a time.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2**25)
