@@ -46,6 +46,22 @@ def kaldi():
     return run
 
 
+@pytest.fixture(scope="session")
+def gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", params=["cpu", "cpu:0", "cuda"])
+def device(request):
+    """Numba's kernels, then PyTorch's on the CPU and on a GPU."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)

@@ -11,8 +11,6 @@ from gslpy.graph import bandwidth
 from gslpy.graph.cosine_search import CosineIndex, euclidean_neighbors
 from gslpy.graph.embedding import Embedding, Projection, unit_rows
 
-DEVICES = ["cpu", "cpu:0"]  # Numba's kernels, and PyTorch's on CPU tensors
-
 
 def brute_force(posteriors):
     divergences = np.nan_to_num(cdist(posteriors.astype(float), posteriors.astype(float), "jensenshannon")) ** 2
@@ -33,7 +31,6 @@ def awkward_posteriors(seed, frames, classes, sharpness):
 cases = st.tuples(st.integers(0, 99), st.integers(2, 400), st.integers(1, 70), st.sampled_from([0.03, 0.3, 3.0]))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @given(cases, st.integers(1, 40))
 def test_nearest_match_brute_force(device, case, k):
     posteriors = awkward_posteriors(*case)
@@ -44,7 +41,6 @@ def test_nearest_match_brute_force(device, case, k):
     assert all(len(set(row)) == len(row) for row in indices)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @given(cases, st.sampled_from([0.0, 0.02, 0.2, 1.0]))
 def test_radius_matches_brute_force(device, case, radius):
     posteriors = awkward_posteriors(*case)
@@ -85,7 +81,6 @@ def test_too_many_edges_are_refused(monkeypatch):
         gslpy.radius_neighbors(np.full((500, 4), 0.25), 0.1)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @given(st.integers(1, 300), st.integers(1, 20), st.integers(0, 6))
 def test_small_cosine_searches_are_exact(device, count, width, gap):
     points = unit_rows(np.random.default_rng(count).standard_normal((count, width)))
@@ -99,13 +94,14 @@ def test_small_cosine_searches_are_exact(device, count, width, gap):
 def test_cells_find_most_neighbours_and_both_kernels_agree():
     rng = np.random.default_rng(0)
     points = unit_rows(rng.standard_normal((40, 24))[rng.integers(40, size=6000)] + rng.standard_normal((6000, 24)))
-    compiled, pytorch = (CosineIndex(points, device).search_own(5, np.arange(6000)).indices for device in DEVICES)
+    compiled, pytorch = (
+        CosineIndex(points, device).search_own(5, np.arange(6000)).indices for device in ("cpu", "cpu:0")
+    )
     truth = np.argsort(-points[:500] @ points.T)[:, 1:6]
     assert np.mean([len(set(a) & set(b)) for a, b in zip(compiled, truth)]) > 0.85 * 5
     assert (compiled == pytorch).mean() > 0.99
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("count", "asked", "least"), [(200, 300, 1), (6000, 300, 0.85), (6000, 1, 0.6)])
 def test_an_index_answers_queries_from_elsewhere(device, count, asked, least):
     rng = np.random.default_rng(0)

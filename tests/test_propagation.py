@@ -34,7 +34,6 @@ def walk(weights, seeds, rule="junto"):
     return np.transpose(rows)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
 @pytest.mark.parametrize("name", SOLVERS)
 def test_scores_match_junto(data, name, device):
     edges, seeded = np.loadtxt(data / "junto/edges.tsv"), np.loadtxt(data / "junto/seeds.tsv", int)
@@ -82,7 +81,6 @@ def test_adsorption_solves_its_linear_system(seed):
     np.testing.assert_allclose(scores, np.linalg.solve(system, inject[:, None] * seeds), atol=1e-5)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
 def test_anchored_propagation_solves_its_linear_system(device):
     weights, prior = random_graph(0)[0], np.random.default_rng(0).dirichlet(np.ones(4), 14)
     clamped = np.arange(14) < 2

@@ -105,9 +105,10 @@ def test_order_splitting_and_threads_change_nothing(monkeypatch, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_both_kernels_and_tensors_agree(speech, method):
-    tensors = [{key: torch.from_numpy(m) for key, m in table.items()} for table in (speech.posteriors, speech.features)]
-    found = smooth_posteriors(*tensors, speech.utt2spk, method=method, device="cpu:0")
+def test_the_kernels_and_tensors_agree(speech, method, device):
+    tables = speech.posteriors, speech.features
+    tensors = [{key: torch.from_numpy(m).to(device) for key, m in table.items()} for table in tables]
+    found = smooth_posteriors(*tensors, speech.utt2spk, method=method, device=device)
     assert_tables_close(
         found, smooth_posteriors(speech.posteriors, speech.features, speech.utt2spk, method=method), 2e-3
     )

@@ -276,7 +276,6 @@ def test_what_cannot_work_is_refused(call, message):
         call(make_ctc(speakers=1, utterances=2))
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
 def test_a_query_finds_the_nearest_points_outside_its_group(device):
     rng = np.random.default_rng(0)
     queries, points = (unit_rows(rng.standard_normal((count, 8))) for count in (50, 300))

@@ -59,8 +59,8 @@ class _Dropout(nn.Module):
         if not (self.training and self._rate):
             return values
         if len(self._pool) < 4 * values.numel():
-            kept = torch.rand(4 * values.numel(), device=values.device) >= self._rate
-            self._pool = (kept / (1 - self._rate)).to(values.dtype)
+            kept = torch.rand(4 * values.numel()) >= self._rate
+            self._pool = (kept / (1 - self._rate)).to(values)
         start = int(torch.randint(3 * values.numel(), ()))
         return values * self._pool.as_strided(values.shape, values.stride(), start)
 

@@ -171,7 +171,7 @@ def train_network(
     """
     check_device(device)
     with torch_threads(options.threads or 1), serial_blas(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(options.seed)
+        torch.default_generator.manual_seed(options.seed)  # every draw is the CPU's, so a GPU's state is left alone
         network = build_network(train.frames.columns, outputs, options).to(device)
         _optimize(network, train, dev, outputs, options, classify, torch.device(device))
     return network.eval()
