@@ -84,7 +84,10 @@ def main(sections, librispeech, timit, an4, speechocean, work):
     bench = Bench(librispeech, timit, an4, speechocean, work.absolute())
     os.chdir(bench.work)
     for name in sections or SECTIONS:
-        rows = [["What", "gslpy", "Compared with", "Its figure", "Ratio"], *SECTIONS[name](bench)]
+        rows = [["What", "gslpy", "Compared with", "Its figure", "Ratio"]]
+        for found in SECTIONS[name](bench):
+            click.echo("; ".join(filter(None, found)), err=True)  # a section may take an hour
+            rows.append(found)
         Path(f"{name}.json").write_text(json.dumps(rows, indent=1))
         click.echo(f"## {name}\n\n{markdown_table(rows)}\n")
 

@@ -4,12 +4,14 @@ import json
 import shlex
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from gslpy import SmoothingModel
+from gslpy.compute.devices import has_bfloat16
 from gslpy.graph.embedding import unit_rows
 from gslpy.smoothing import token_poll
 
@@ -64,28 +66,27 @@ def commands(bench):
     Path("ctc").mkdir(exist_ok=True)
     _timed("gslpy", "adapt", MODEL, speech(bench, *JOBS[0]).folder, "ctc/warm.npz")  # it may download and compile
     for corpus, part in JOBS:
-        train, test = speech(bench, corpus, part), speech(bench, corpus, "test")
+        train = speech(bench, corpus, part)
         Path(f"ctc/{corpus}-{part}.seconds").unlink(missing_ok=True)
-        adapting, model = adapting_time(bench, corpus, part)
+        adapting = adapting_time(bench, corpus, part)[0]
         plain = _timed("gslpy", "transcribe", MODEL, train.folder, "ctc/out")
         yield row(f"adapt, {train.name}", adapting, "transcribe, of the same speech", plain)
-        taken = _timed("gslpy", "transcribe", model, test.folder, "ctc/out")
-        yield note(f"{test.name}, adapted to {part}", f"{test.errors('ctc/out/text'):.2f}% in {taken:.1f} s")
 
 
 def against_pipeline(bench):
     """Word errors at zero strength, and times when adapted."""
     peer = "transformers' pipeline"
+    precisions = ["bfloat16", "float32"] if has_bfloat16() else ["float32"]
     for corpus, part in (("an4", "test"), ("timit", "all"), ("speechocean", "test")):
         test = speech(bench, corpus, part)
         theirs = _timed(sys.executable, "-c", PIPELINE, MODEL, test.folder, "ctc/pipeline")
         _timed("gslpy", "transcribe", "--strength", 0, MODEL, test.folder, "ctc/out")
         errors = [f"{test.errors(path):.2f}%" for path in ("ctc/out/text", "ctc/pipeline")]
         yield note(f"{test.name}, at zero strength", errors[0], peer, errors[1])
-        for flags in {"an4": ([], ["--precision", "float32"]), "speechocean": ([],)}.get(corpus, ()):
-            model = adapting_time(bench, corpus, "train")[1]
-            ours = _timed("gslpy", "transcribe", *flags, model, test.folder, "ctc/out")
-            yield row(" ".join([f"Adapted, at {test.errors('ctc/out/text'):.2f}%", *flags]), ours, peer, theirs)
+        for job, precision in product((job for job in JOBS if job[0] == corpus), precisions):
+            model = adapting_time(bench, *job)[1]
+            ours = _timed("gslpy", "transcribe", "--precision", precision, model, test.folder, "ctc/out")
+            yield row(f"Adapted to {job[1]}, {precision}, at {test.errors('ctc/out/text'):.2f}%", ours, peer, theirs)
 
 
 def _with_more_seeds(path, times):
