@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 local/install.sh test
-PATH=$PWD/.venv/bin:$PATH exec .venv/bin/python -m pytest "$@"
+PATH=$PWD/.venv/bin:$PATH exec .venv/bin/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal "$@"

@@ -74,7 +74,7 @@ with open(sys.argv[2]) as lines:
     for key, speaker in map(str.split, lines):
         speakers.setdefault(speaker, []).append(key)
 
-with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool, open(sys.argv[4], "wb") as out:
+with ThreadPoolExecutor(os.process_cpu_count()) as pool, open(sys.argv[4], "wb") as out:
     for done in pool.map(smooth, speakers.values()):
         for key, matrix in done:
             out.write(key.encode() + b" \0BFM " + b"".join(b"\4" + size.to_bytes(4, "little") for size in matrix.shape))

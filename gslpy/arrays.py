@@ -139,7 +139,7 @@ def offsets_of(lengths: Any) -> Array:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
-def leading(posteriors: Array) -> "sparse.csr_array":
+def leading(posteriors: Array) -> sparse.csr_array:
     """The likely columns of each row: about twenty, however many there are."""
     from scipy import sparse
 
@@ -149,7 +149,7 @@ def leading(posteriors: Array) -> "sparse.csr_array":
     return sparse.csr_array((posteriors.take(places), (places % columns).astype(np.int32), starts), (frames, columns))
 
 
-def one_hot(labels: Array, columns: int) -> "sparse.csr_array":
+def one_hot(labels: Array, columns: int) -> sparse.csr_array:
     """A frame without a label has an empty row."""
     from scipy import sparse
 
@@ -201,13 +201,13 @@ class Moments:
         self._squares: Any = 0.0
 
     @classmethod
-    def of(cls, features: Array) -> "Moments":
+    def of(cls, features: Array) -> Moments:
         moments = cls()
         moments.add(features)
         return moments
 
     @classmethod
-    def given(cls, mean: Array, deviation: Array) -> "Moments":
+    def given(cls, mean: Array, deviation: Array) -> Moments:
         return cls.of(np.array([[-1.0], [1.0]]) * deviation + mean)
 
     def add(self, features: Array) -> None:

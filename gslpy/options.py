@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from gslpy.errors import InputError
 
@@ -61,9 +61,6 @@ class Options:
         return {}
 
 
-T = TypeVar("T", bound=Options)
-
-
 def names_of(*classes: type[Options]) -> list[str]:
     return list(dict.fromkeys(spec.name for options in classes for spec in fields(options)))
 
@@ -80,7 +77,7 @@ def refuse_idle(idle: Mapping[str, str], keywords: Mapping[str, Any], options: t
             raise InputError(f"{flag(spec.name)} would do nothing here: it is for {idle[spec.name]}")
 
 
-def updated(base: T, keywords: Mapping[str, Any]) -> T:
+def updated[T: Options](base: T, keywords: Mapping[str, Any]) -> T:
     """`base` with the fields that `keywords` set."""
     options = replace(base, **given_for(keywords, type(base)))
     refuse_idle(options.idle(), keywords, type(base))
@@ -93,7 +90,7 @@ def refuse_unknown(keywords: Mapping[str, Any], *classes: type[Options]) -> None
         raise InputError(f"unknown option(s): {', '.join(unknown)}")
 
 
-def parsed(options: type[T], keywords: Mapping[str, Any]) -> T:
+def parsed[T: Options](options: type[T], keywords: Mapping[str, Any]) -> T:
     """For a function whose keywords all belong to one class."""
     refuse_unknown(keywords, options)
     return updated(options(), keywords)

@@ -5,9 +5,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _FIRST_LINE = 5.0  # seconds. Each later line waits three times as long, up to `_LONGEST_PAUSE`.
 _LONGEST_PAUSE = 60.0
@@ -15,7 +12,7 @@ _LONGEST_PAUSE = 60.0
 log = logging.getLogger(__name__)
 
 
-def _bar(items: Iterable[T], total: int | None, label: str, delay: float) -> Iterator[T]:
+def _bar[T](items: Iterable[T], total: int | None, label: str, delay: float) -> Iterator[T]:
     """Its clock runs even while one item takes long."""
     from tqdm import tqdm
 
@@ -35,7 +32,7 @@ def _bar(items: Iterable[T], total: int | None, label: str, delay: float) -> Ite
             finished.set()
 
 
-def _lines(items: Iterable[T], total: int | None, label: str, pause: float) -> Iterator[T]:
+def _lines[T](items: Iterable[T], total: int | None, label: str, pause: float) -> Iterator[T]:
     finished = threading.Event()
     started = time.monotonic()
     done = 0
@@ -54,7 +51,7 @@ def _lines(items: Iterable[T], total: int | None, label: str, pause: float) -> I
         finished.set()
 
 
-def progress(items: Iterable[T], total: int | None, label: str, jobs: bool = False) -> Iterable[T]:
+def progress[T](items: Iterable[T], total: int | None, label: str, jobs: bool = False) -> Iterable[T]:
     """A bar on a terminal and an occasional line in a log. Short work shows nothing.
 
     A step's `jobs` get their bar at once, and fewer lines. A single one shows its own progress.

@@ -12,14 +12,18 @@ stamp=".venv/installed-$extras"
 if [[ -x .venv/bin/gslpy && $stamp -nt pyproject.toml ]]; then
   exit 0
 fi
-python=${PYTHON:-python3}
-if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-  echo "gslpy needs Python 3.11 or later; name one with PYTHON=..." >&2
+python=python$(<.python-version) # every dependency has a wheel for it
+"$python" -c '' 2>/dev/null || python=python3
+python=${PYTHON:-$python}
+new_enough='import sys; sys.exit(sys.version_info < (3, 14))'
+if ! "$python" -c "$new_enough"; then
+  echo "gslpy needs Python 3.14 or later; name one with PYTHON=..." >&2
   exit 1
 fi
 
 echo "Installing gslpy and PyTorch in $PWD/.venv. This takes a few minutes, once." >&2
-"$python" -m venv .venv
+# An environment of a Python that is too old is made anew.
+.venv/bin/python -c "import pip; $new_enough" 2>/dev/null || "$python" -m venv --clear .venv
 if ! .venv/bin/python -m pip install --editable ".${extras:+[$extras]}" >.venv/install.log 2>&1; then
   tail -n 20 .venv/install.log >&2
   rm -f .venv/bin/gslpy

@@ -36,7 +36,7 @@ def against_cpu(bench):
     if not torch.cuda.is_available():
         yield note("Nothing was timed", "PyTorch sees no GPU")
         return
-    yield note("The GPU", torch.cuda.get_device_name(), "Cores", str(len(os.sched_getaffinity(0))))
+    yield note("The GPU", torch.cuda.get_device_name(), "Cores", str(os.process_cpu_count()))
     data = bench.librispeech / "test"
     features, speakers = gslpy.compute_features(data), read_utt2spk(data / "utt2spk")
     ctm = data / "phones.ctm"

@@ -58,7 +58,7 @@ class FirstPass:
         options: TrainingOptions,
         device: str = "cpu",
         classify: bool = True,
-    ) -> "FirstPass":
+    ) -> FirstPass:
         options = options.for_frames(sum(train.frames.rows[key] for key in train.targets))
         log.info("training %s on %d utterance(s), for %d outputs", options.describe(), len(train.targets), outputs)
         train.require_targets()
@@ -107,7 +107,7 @@ class FirstPass:
         }
 
     @classmethod
-    def restore(cls, settings: dict, arrays: dict[str, Array], device: str = "cpu") -> "FirstPass":
+    def restore(cls, settings: dict, arrays: dict[str, Array], device: str = "cpu") -> FirstPass:
         options = TrainingOptions(**settings["options"])
         return cls(
             options, settings["inputs"], settings["outputs"], arrays, device, TrainedOn(**settings.get("heard", {}))
@@ -117,7 +117,7 @@ class FirstPass:
         write_model(path, _KIND, self.settings(), self.arrays)
 
     @classmethod
-    def load(cls, path: str | Path, device: str = "cpu") -> "FirstPass":
+    def load(cls, path: str | Path, device: str = "cpu") -> FirstPass:
         check_device(device)
         with read_model(path, _KIND) as (settings, arrays):
             return cls.restore(settings, arrays, device)

@@ -82,7 +82,7 @@ class Frames(LazyTable):
         shard: str | None = None,
         normalize: bool = True,
         kind: str | None = None,
-    ) -> "Frames":
+    ) -> Frames:
         return cls(open_table(features), open_speakers(utt2spk), normalize, shard, kind)
 
     def _raw(self, key: str) -> Array:
@@ -128,7 +128,7 @@ class TrainedOn(NamedTuple):
     full_band: bool | None = None
 
     @classmethod
-    def of(cls, frames: Frames) -> "TrainedOn":
+    def of(cls, frames: Frames) -> TrainedOn:
         return cls(frames.kind, frames.is_full_band())
 
     def frames(self, features: TableSource, utt2spk: Speakers, shard: str | None, check_band: bool = True) -> Frames:

@@ -27,7 +27,7 @@ class KernelMachine(NamedTuple):
         exponent -= np.square(inputs).sum(axis=1)[:, None] + np.square(self.centres).sum(axis=1)
         return np.asarray(np.exp(exponent, out=exponent) @ self.weights + self.bias)
 
-    def then(self, weights: Array, bias: Array) -> "KernelMachine":
+    def then(self, weights: Array, bias: Array) -> KernelMachine:
         """This machine followed by a linear map."""
         return self._replace(weights=(self.weights @ weights).astype(np.float32), bias=bias.astype(np.float32))
 

@@ -77,7 +77,7 @@ class TrainingOptions(Options):
     def thread_count(self) -> int:
         return self.threads or (1 if self.first_pass == "mlp" else 2)
 
-    def for_frames(self, frames: int) -> "TrainingOptions":
+    def for_frames(self, frames: int) -> TrainingOptions:
         """With whatever was left open set to suit this much training data."""
         plenty = self.augment and frames >= 360_000
         # The MLP stops itself. The others need more passes over less data, and more with augmentation.

@@ -85,8 +85,6 @@ def _explained(error: Exception) -> str:
     """What the user can do about it. Any other error is a bug, and is raised again."""
     if isinstance(error, InputError | JobError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "lhotse"):
-        return "this command needs PyTorch, which is not installed (it has no builds for Intel Macs)"
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     capped = limit != resource.RLIM_INFINITY
     # Under a cap, a library that cannot be loaded or a thread that cannot start says so in its own words.

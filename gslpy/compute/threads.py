@@ -8,10 +8,7 @@ from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import cache
 from queue import SimpleQueue
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 _state = threading.local()
 
@@ -21,7 +18,7 @@ def thread_count() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdigit() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache
@@ -32,7 +29,7 @@ def _pool(threads: int, process: int) -> Any:
     return ThreadPoolExecutor(threads, initializer=lambda: setattr(_state, "worker", True))
 
 
-def _submit(function: Callable[[T], R], item: T) -> Any:
+def _submit[T, R](function: Callable[[T], R], item: T) -> Any:
     return _pool(thread_count(), os.getpid()).submit(copy_context().run, function, item)
 
 
@@ -48,7 +45,7 @@ def serial_blas() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Generator[R, None, None]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], ahead: int | None = None) -> Generator[R]:
     """`map` on threads, in order, with at most `ahead` results pending. Nested calls run in place."""
     items, threads = list(items), thread_count()
     if len(items) < 2 or threads < 2 or ahead == 1 or hasattr(_state, "worker"):
@@ -67,7 +64,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int | No
             future.cancel()
 
 
-def parallel_stream(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Generator[R, None, None]:
+def parallel_stream[T, R](function: Callable[[T], R], items: Iterable[T], ahead: int) -> Generator[R]:
     """As `parallel_map`, for items that may be slow to come. A thread waits for them, so that no result has to."""
     if thread_count() < 2 or ahead == 1 or hasattr(_state, "worker"):
         yield from map(function, items)
@@ -98,7 +95,7 @@ def parallel_stream(function: Callable[[T], R], items: Iterable[T], ahead: int) 
         room.release()
 
 
-def parallel_ranges(function: Callable[[int, int], R], count: int, grain: int) -> list[R]:
+def parallel_ranges[R](function: Callable[[int, int], R], count: int, grain: int) -> list[R]:
     """Call `function(first, last)` over 0..count in pieces of at least `grain`."""
     pieces = max(1, min(count // max(grain, 1), 1 if hasattr(_state, "worker") else 4 * thread_count()))
     bounds = [count * piece // pieces for piece in range(pieces + 1)]

@@ -36,7 +36,7 @@ class Description(NamedTuple):
         write_text(path, json.dumps({"format": FORMAT_VERSION, **self._asdict()}, indent=1) + "\n")
 
     @classmethod
-    def read(cls, path: Path) -> "Description":
+    def read(cls, path: Path) -> Description:
         try:
             fields = json.loads(read_text(path))
             if fields.pop("format") > FORMAT_VERSION:
@@ -47,12 +47,12 @@ class Description(NamedTuple):
 
 
 class Corpus(NamedTuple):
-    entries: list["Entry"]
-    phones: "PhoneSet | None"
+    entries: list[Entry]
+    phones: PhoneSet | None
     description: Description
 
 
-def split_by_speaker(entries: list["Entry"], speakers: dict[str, set[str]]) -> dict[str, list[str]]:
+def split_by_speaker(entries: list[Entry], speakers: dict[str, set[str]]) -> dict[str, list[str]]:
     return {part: [e.utterance.id for e in entries if e.utterance.speaker in speakers[part]] for part in PARTS}
 
 

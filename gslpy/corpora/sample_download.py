@@ -50,7 +50,7 @@ def _copies(scratch: Path, url: str, sha256: str) -> Iterator[Path]:
                 timeout=_CONDA_SECONDS,
                 check=True,
             )
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             log.warning("%s could not install nltk_data", tool)
         yield from scratch.glob(f"{tool}/**/nltk_data/corpora/timit*")
 

@@ -51,7 +51,7 @@ class Projection(NamedTuple):
     @classmethod
     def fit(
         cls, frames: Array, taps: Array, dimensions: int, whitening: float = 0.0, rows: int = _SAMPLE
-    ) -> "Projection":
+    ) -> Projection:
         """The leading principal axes of so many `rows`. A `whitening` of 1 gives them equal variance."""
         if frames.shape[1] * len(taps) <= dimensions:
             return cls(taps)
@@ -68,7 +68,7 @@ class Projection(NamedTuple):
         return cls(taps, axes if sketch is None else sketch @ axes)
 
     @classmethod
-    def discriminant(cls, frames: Array, taps: Array, dimensions: int, votes: Any) -> "Projection":
+    def discriminant(cls, frames: Array, taps: Array, dimensions: int, votes: Any) -> Projection:
         """The axes that best part the classes of sparse (frames, classes) `votes`, with unit variance within one."""
         rows = np.arange(0, len(frames), -(-len(frames) // _VOTERS))
         sample = _spliced(frames, rows, taps)
@@ -107,7 +107,7 @@ class Embedding(NamedTuple):
         whitening: float = 0.0,
         normalize: bool = True,
         rows: int = _SAMPLE,
-    ) -> "Embedding":
+    ) -> Embedding:
         """`frames` is (frames, columns), in order of time."""
         moments = Moments.of(frames) if normalize else None
         frames = moments.normalize(frames) if moments else frames
@@ -115,9 +115,7 @@ class Embedding(NamedTuple):
         return cls(moments, narrowing, Projection.fit(narrowing(frames), taps, dimensions, whitening, rows))
 
     @classmethod
-    def discriminant(
-        cls, frames: Array, taps: Array, dimensions: int, votes: Any, normalize: bool = True
-    ) -> "Embedding":
+    def discriminant(cls, frames: Array, taps: Array, dimensions: int, votes: Any, normalize: bool = True) -> Embedding:
         """As `fit`, on the axes that tell the classes of `votes` apart."""
         moments = Moments.of(frames) if normalize else None
         frames = moments.normalize(frames) if moments else frames

@@ -35,7 +35,7 @@ def has_sound(path: Path) -> bool:
     try:
         with open_input(path) as stream, _open_container(stream.name) as container:
             return bool(container.streams.audio)
-    except (av.FFmpegError, InputError, UnicodeError):
+    except av.FFmpegError, InputError, UnicodeError:
         return False
 
 

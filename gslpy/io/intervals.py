@@ -89,7 +89,7 @@ def read_tiers(path: Path) -> list[_Tier]:
             kind, name, _, _ = string(), string(), number(), number()
             times = range({"IntervalTier": 2, "TextTier": 1}[kind])
             tiers.append(_Tier(kind, name, [(*[number() for _ in times], string()) for _ in range(int(number()))]))
-    except (StopIteration, AttributeError, TypeError, KeyError, OverflowError):
+    except StopIteration, AttributeError, TypeError, KeyError, OverflowError:
         header = "", "", 0, 0
     if header[1] != "TextGrid" or next(tokens, None):
         raise InputError(f"{path}: not a TextGrid in Praat's text format, or cut short or damaged")

@@ -39,5 +39,5 @@ def read_model(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], di
             yield upgraded(header["format"], kind, header["settings"], arrays), arrays
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        except KeyError, TypeError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error:
             raise InputError("not a gslpy model, or damaged") from None

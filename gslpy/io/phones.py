@@ -85,7 +85,7 @@ class PhoneSet:
         return len(self.names)
 
     @classmethod
-    def from_labels(cls, labels: Iterable[str]) -> "PhoneSet":
+    def from_labels(cls, labels: Iterable[str]) -> PhoneSet:
         """The sorted classes of some training labels. Only ARPAbet loses its case and stress."""
         names = {_without_position(_composed(name)) for name in labels}
         names = {name for name in names if name != UNSCORED_NAME and name.lower() != _UNKNOWN_SPEECH}
@@ -97,7 +97,7 @@ class PhoneSet:
         return cls(sorted({SILENCE if name.lower() in _SILENCES else name for name in names}))
 
     @classmethod
-    def read(cls, path: str | Path) -> "PhoneSet":
+    def read(cls, path: str | Path) -> PhoneSet:
         """Kaldi's `phones.txt`: column j is phone j + 1. `<eps>` and `#0`, `#1`... are not phones.
 
         In a CTC model's table, which starts with its blank, column j is symbol j.

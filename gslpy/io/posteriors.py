@@ -184,7 +184,7 @@ class Posteriors(LazyTable):
         with np.errstate(over="ignore"):
             return softmax(matrix + self.log_priors if self.input_type == "loglikes" else matrix)
 
-    def likely(self, key: str) -> "sparse.csr_array":
+    def likely(self, key: str) -> sparse.csr_array:
         """Each row's likely columns, of which a flat row has none. A Posterior is never made dense."""
         if not isinstance(self.table, Archive) or (entries := self.table.entries(key)) is None:
             rows = self[key]

@@ -6,12 +6,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from gslpy.errors import InputError
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _read: ContextVar[set[tuple[int, int]] | None] = ContextVar("read", default=None)
 _named: ContextVar[set[tuple[int, int]] | None] = ContextVar("named", default=None)
@@ -25,7 +21,7 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
     return None
 
 
-def keeps_inputs(function: Callable[P, R]) -> Callable[P, R]:
+def keeps_inputs[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         read, named = _read.set(set()), _named.set(set())
@@ -38,7 +34,7 @@ def keeps_inputs(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def unnoted(function: Callable[P, R]) -> Callable[P, R]:
+def unnoted[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """For a look at an earlier output, which does not make it an input."""
     return keeps_inputs(function)
 

@@ -155,7 +155,7 @@ def _numbers(words: list[bytes] | list[list[bytes]], dtype: type) -> Array:
     try:
         with np.errstate(over="ignore"):
             return np.array(words, dtype=dtype)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError("the text holds something other than numbers") from None
 
 

@@ -23,7 +23,7 @@ _SIGPIPE = 141  # as in `cat big | head |`, where the early stop is meant
 _WORDS = re.compile(r"""[^\s'":,=<>|;&()]+""")
 _WRITTEN = re.compile(rf"""(?:>|\bark[a-z,]*:)[\s'"]*({_WORDS.pattern})""")  # or read, for all that a command shows
 
-_spools: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
+_spools: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
 
 
 def is_pipe(name: str | Path) -> bool:

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     files: Mapping[str, str]  # Kaldi's reco2file_and_channel
 
     @classmethod
-    def of(cls, directories: Iterable[Path | None]) -> "Layout":
+    def of(cls, directories: Iterable[Path | None]) -> Layout:
         """From the first of `directories` that says anything of it."""
         for directory in filter(None, directories):
             segments, files = directory / "segments", directory / "reco2file_and_channel"

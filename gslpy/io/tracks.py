@@ -28,7 +28,7 @@ def read_track(path: Path) -> tuple[Array, Array]:
         try:
             values = np.frombuffer(body, ">f4" if header.get("ByteOrder") == "10" else "<f4")
             rows = values.reshape(int(header["NumFrames"]), -1)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise InputError(f"{path}: the data do not match the header: the file is cut short or damaged") from None
     else:
         lines = list(read_lines(path))

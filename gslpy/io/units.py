@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from gslpy.limits import check_loop
 from gslpy.scoring.frames import Folding
 from gslpy.sequence.phone_loop import STATES
 
-F = TypeVar("F", bound=FramingOptions)
-
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -33,7 +30,7 @@ class Units:
     stated: bool = True  # whether anything but the posteriors themselves gave the kind
 
     @classmethod
-    def named(cls, phones: str | Path | None, pdf_map: str | Path | None = None) -> "Units":
+    def named(cls, phones: str | Path | None, pdf_map: str | Path | None = None) -> Units:
         """What a symbol table and a map from pdfs to phones say."""
         symbols = PhoneSet.read(phones) if phones else None
         if pdf_map:
@@ -120,7 +117,7 @@ def _frame_shift_in(directory: Path | None) -> float | None:
         raise InputError(f"{line.place}: expected seconds, such as 0.01, found {line.text[:40]!r}") from None
 
 
-def with_frame_shift(
+def with_frame_shift[F: FramingOptions](
     options: F, posteriors: object, features: object = None, utt2spk: object = None, otherwise: float | None = None
 ) -> F:
     """`options` with the frame shift of `posteriors`, from the data directories that the sources lie in."""

@@ -95,13 +95,13 @@ class Votes:
             )
         return Posteriors(table, columns=units.columns, first_id=units.sparse_first)
 
-    def stacked(self, keys: list[str]) -> "sparse.csr_array":
+    def stacked(self, keys: list[str]) -> sparse.csr_array:
         """A frame of which nothing is said has an empty row."""
         from scipy import sparse
 
         return sparse.vstack([self._of(key) for key in keys], "csr")
 
-    def _of(self, key: str) -> "sparse.csr_array":
+    def _of(self, key: str) -> sparse.csr_array:
         if not (isinstance(self._table, Posteriors) and key in self._table):
             return one_hot(self._table.get(key, np.full(self._rows[key], -1)), self._columns)
         votes = self._table.likely(key)

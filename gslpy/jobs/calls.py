@@ -74,7 +74,7 @@ def end_when_withdrawn(call_file: Path) -> None:
 def perform_file(call_file: Path) -> None:
     try:
         call = Call(**json.loads(call_file.read_text()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         call = Call("", {})
     if call.function not in VERSIONS:
         raise InputError(f"{call_file}: not the file of a gslpy job")

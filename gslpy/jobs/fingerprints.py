@@ -20,7 +20,7 @@ def file_state(path: str | Path) -> str:
     path = os.path.abspath(path)
     try:
         status = os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ascii(path)
     return ascii((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 

@@ -47,7 +47,7 @@ class Job:
     speakers: Path | None = None  # an utt2spk, if the job can be split by speaker
     reads: tuple[Path, ...] = ()  # the inputs, where an argument is a folder of which only some files count
     writes: tuple[Path, ...] = ()  # the outputs, where `output` is such a folder
-    data_dir: "DataDirOutput | None" = None  # what `output` becomes the feats.scp of
+    data_dir: DataDirOutput | None = None  # what `output` becomes the feats.scp of
     threads: int = 1  # the least that it needs to run at full speed
     light: bool = False  # too quick to be worth another process
     implied: bool = False  # whether the user named only the folder that `output` is in
@@ -120,7 +120,7 @@ class Job:
         path.write_text(json.dumps(self.call._asdict(), indent=1) + "\n")
         return path
 
-    def shard(self, number: int, count: int) -> "Job":
+    def shard(self, number: int, count: int) -> Job:
         return replace(
             self,
             arguments=self.arguments | {"shard": f"{number}/{count}"},
@@ -129,7 +129,7 @@ class Job:
             data_dir=None,
         )
 
-    def gather(self, shards: Sequence["Job"]) -> None:
+    def gather(self, shards: Sequence[Job]) -> None:
         from gslpy.io.tables import combine_tables
 
         combine_tables([shard.output for shard in shards], out=self.output)

@@ -26,7 +26,7 @@ class RecipeRun(NamedTuple):
     stage: int
 
     @classmethod
-    def current(cls) -> "RecipeRun | None":
+    def current(cls) -> RecipeRun | None:
         if "GSLPY_STAGE" not in os.environ:
             return None
         options = RecipeOptions(**json.loads(os.environ["GSLPY_OPTIONS"]))

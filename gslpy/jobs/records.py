@@ -32,24 +32,24 @@ class Record(NamedTuple):
     archive: str = ""  # the state of the archive that it wrote beside its script file, if any
 
     @classmethod
-    def begun(cls, job: Job, look: Callable[[Path], str], run: RecipeRun | None) -> "Record":
+    def begun(cls, job: Job, look: Callable[[Path], str], run: RecipeRun | None) -> Record:
         """Taken before the job runs, so that an input edited meanwhile is noticed."""
         inputs = {str(path): look(path) for path in job.inputs}
         record = cls(job.function, VERSIONS[job.function], job.call.arguments, inputs)
         return record._replace(stage=run.stage, settings=run.options.in_force(run.stage)) if run else record
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> Record:
         """A record that is missing, damaged or from another release matches no job."""
         try:
             return cls(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return cls()
 
-    def _with_outputs(self, job: Job) -> "Record":
+    def _with_outputs(self, job: Job) -> Record:
         return self._replace(outputs={str(path): fingerprint(path) for path in job.outputs})
 
-    def with_essence(self, job: Job, digest: Callable[[Path], str]) -> "Record":
+    def with_essence(self, job: Job, digest: Callable[[Path], str]) -> Record:
         """A model is costly, so what it was made from is also recorded by content, which survives a move."""
         if job.output.suffix != ".npz" or job.has_pipe or job.reads:
             return self

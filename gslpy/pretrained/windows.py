@@ -35,7 +35,7 @@ class Heard(NamedTuple):
     posteriors: Array
     features: Array
 
-    def rows(self, start: int, end: int) -> "Heard":
+    def rows(self, start: int, end: int) -> Heard:
         own = slice(start - self.start, end - self.start)
         return Heard(self.utterance, start, self.posteriors[own], self.features[own])
 
@@ -71,8 +71,8 @@ def join(before: Heard, after: Heard, blank: int) -> int:
 
 
 def hear(
-    network: "Network", windows: Sequence[Window], channel: int | None, states: bool, label: str
-) -> Generator[Heard, None, None]:
+    network: Network, windows: Sequence[Window], channel: int | None, states: bool, label: str
+) -> Generator[Heard]:
     """One for each window. Those of an utterance follow each other without gaps."""
     sounds = Sounds()
 

@@ -27,7 +27,7 @@ class Graph(NamedTuple):
     data: Array
 
     @classmethod
-    def of(cls, matrix: Any) -> "Graph":
+    def of(cls, matrix: Any) -> Graph:
         matrix = matrix.tocsr()
         return cls(matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False))
 
@@ -52,7 +52,7 @@ class Graph(NamedTuple):
         sums[filled] = np.add.reduceat(self.data if values is None else values, self.indptr[filled])
         return sums
 
-    def divided(self, divisors: Array) -> "Graph":
+    def divided(self, divisors: Array) -> Graph:
         """Each row over its divisor. A row with none is all zeros already."""
         return self._replace(data=self.data / self.by_row(np.where(divisors > 0, divisors, 1)))
 

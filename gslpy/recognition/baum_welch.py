@@ -27,7 +27,7 @@ class GmmHmm(NamedTuple):
     stay: Array  # (phones, STATES)
 
     @classmethod
-    def flat(cls, phones: int, columns: int) -> "GmmHmm":
+    def flat(cls, phones: int, columns: int) -> GmmHmm:
         shape = phones * STATES, 1, columns
         return cls(Mixtures(np.ones(shape[:2]), np.zeros(shape), np.ones(shape)), np.full((phones, STATES), 0.6))
 

@@ -71,7 +71,7 @@ class Recognizer:
     def decode_scores(self, scores: Array) -> Segments:
         return decode(self.loop, self.decoding.acoustic_scale * scores, self.decoding.insertion_penalty)
 
-    def adapted(self, frames: Frames, keys: list[str]) -> "Recognizer":
+    def adapted(self, frames: Frames, keys: list[str]) -> Recognizer:
         """MAP adaptation of the means to one speaker, on this model's own transcripts."""
         decoded = parallel_map(lambda key: self.decode_scores(self.scores(frames[key])), keys)
         counts = expect(self.model, _buffers(frames, dict(zip(keys, decoded)))())
@@ -103,7 +103,7 @@ class Recognizer:
         )
 
     @classmethod
-    def load(cls, path: str | Path) -> "Recognizer":
+    def load(cls, path: str | Path) -> Recognizer:
         with read_model(path, _KIND) as (settings, arrays):
             stay, bigram = arrays.pop("stay"), arrays.pop("bigram")
             settings["decoding"] = DecodingOptions(**settings["decoding"])

@@ -85,7 +85,7 @@ class Decoder(NamedTuple):
         return folder / "HCLG.fst", folder / "words.txt", next(filter(Path.is_file, models), models[0])
 
     @classmethod
-    def open(cls, folder: Path, options: LatticeOptions) -> "Decoder":
+    def open(cls, folder: Path, options: LatticeOptions) -> Decoder:
         graph, symbols, model = files = [path.absolute() for path in cls.files_of(folder)]
         if missing := [path.name for path in files if not path.is_file()]:
             raise InputError(f"{folder}: a graph's folder needs {first_few(missing)} (final.mdl may be in its parent)")

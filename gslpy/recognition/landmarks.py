@@ -111,9 +111,7 @@ class Detectors(NamedTuple):
     heard: TrainedOn
 
     @classmethod
-    def train(
-        cls, train: Examples, dev: Examples | None, phones: Sequence[str], options: LandmarkOptions
-    ) -> "Detectors":
+    def train(cls, train: Examples, dev: Examples | None, phones: Sequence[str], options: LandmarkOptions) -> Detectors:
         manners = manner_classes(phones)
         sets = balanced_sets(train, manners, options.detectors, options.seed, _MOST_POSITIVES)
         held_out = (
@@ -173,6 +171,6 @@ class Detectors(NamedTuple):
         write_model(path, _KIND, {"detectors": self.kind, "heard": self.heard._asdict()}, self.machine._asdict())
 
     @classmethod
-    def load(cls, path: str | Path) -> "Detectors":
+    def load(cls, path: str | Path) -> Detectors:
         with read_model(path, _KIND) as (settings, arrays):
             return cls(settings["detectors"], KernelMachine(**arrays), TrainedOn(**settings.get("heard", {})))

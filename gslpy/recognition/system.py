@@ -46,7 +46,7 @@ class System(NamedTuple):
         write_model(path, _KIND, self._asdict(), {role: np.fromfile(file, np.uint8) for role, file in models.items()})
 
     @classmethod
-    def unpack(cls, path: Path, folder: Path) -> "System":
+    def unpack(cls, path: Path, folder: Path) -> System:
         """Its models' files appear in `folder`."""
         with read_model(path, _KIND) as (settings, files):
             for role in files.keys() & {"first_pass", "smoothing"}:

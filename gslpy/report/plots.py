@@ -4,15 +4,13 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
 from gslpy.arrays import Array, normalize_rows
 from gslpy.io.datadir import Utterance
 from gslpy.io.options import FRAME_SHIFT
-
-P = ParamSpec("P")
 
 _SHOWN_FRAMES = 300
 _MOST_BARS = 60
@@ -21,7 +19,7 @@ _MOST_CHANNELS = 6
 _STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 
 
-def _png(draw: Callable[P, Any]) -> Callable[P, bytes]:
+def _png[**P](draw: Callable[P, Any]) -> Callable[P, bytes]:
     @wraps(draw)
     def render(*args: P.args, **kwargs: P.kwargs) -> bytes:
         import matplotlib

@@ -21,7 +21,7 @@ class Folding:
         self._matrix = None if self._same else (self.classes[:, None] == np.arange(len(names))).astype(np.float32)
 
     @classmethod
-    def identity(cls, columns: int) -> "Folding":
+    def identity(cls, columns: int) -> Folding:
         return cls(np.arange(columns), tuple(map(str, range(columns))))
 
     def labels(self, columns: Array) -> Array:

@@ -29,7 +29,7 @@ class SwitchingModel(NamedTuple):
     @classmethod
     def from_joint(
         cls, transitions: Array, initial: Array, means: Array, covariances: Array, targets: int
-    ) -> "SwitchingModel":
+    ) -> SwitchingModel:
         """From each state's mean and covariance of the stacked vector (x, y', y)."""
         observed = means.shape[1] - 2 * targets
         x, previous, given = (np.s_[:observed], np.s_[observed : observed + targets], np.s_[: observed + targets])

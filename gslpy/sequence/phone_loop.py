@@ -39,7 +39,7 @@ class PhoneCounts(NamedTuple):
     bigrams: Array  # (phones + 1, phones), or empty for units whose order is not modelled
     frames: Array  # (phones,)
 
-    def without(self, part: "PhoneCounts") -> "PhoneCounts":
+    def without(self, part: PhoneCounts) -> PhoneCounts:
         return PhoneCounts(self.bigrams - part.bigrams, self.frames - part.frames)
 
     def priors(self) -> Array:

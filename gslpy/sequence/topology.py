@@ -45,5 +45,5 @@ class Spelling(NamedTuple):
     first: Array  # (nodes,) whether a path may begin there
     last: Array  # or end there
 
-    def reversed(self) -> "Spelling":
+    def reversed(self) -> Spelling:
         return Spelling(self.ends, self.starts, self.columns, self.last, self.first)

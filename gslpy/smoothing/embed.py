@@ -80,7 +80,7 @@ class SpanEmbedding(NamedTuple):
     belief_weight: float
 
     @classmethod
-    def fit(cls, span: Span, context: int | None, dimensions: int, posterior_weight: float) -> "SpanEmbedding":
+    def fit(cls, span: Span, context: int | None, dimensions: int, posterior_weight: float) -> SpanEmbedding:
         features = _features(span)
         if context is None:
             context = 0 if features.shape[1] > CONTEXTUAL else max(span.units.frames_in(_CONTEXT), 1)

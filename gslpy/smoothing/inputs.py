@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from gslpy.progress import progress
 from gslpy.smoothing.model import SmoothingModel
 from gslpy.smoothing.options import AcousticOptions, SmoothingOptions
 from gslpy.smoothing.spans import SPAN_FRAMES, SPAN_VALUES, TOKEN_FRAMES, Span, Whole
-
-R = TypeVar("R")
 
 _CACHED_VALUES = 2**20  # in a part whose frames do not need each other: few enough to stay in the processor's cache
 _THREADED_VALUES = 2**13  # in a span. With fewer, its time is Python's, and threads only get in each other's way.
@@ -113,7 +111,7 @@ class Inputs:
         model: SmoothingModel | None = None,
         shard: str | None = None,
         streams: ExitStack | None = None,
-    ) -> "Inputs":
+    ) -> Inputs:
         """From tables or their names. With `streams`, which will close it, a pipe is read only as far as is needed."""
         model = model or SmoothingModel()
         options, stated = model.reading(options, posteriors, features, utt2spk)
@@ -247,7 +245,7 @@ class Inputs:
             return 1
         return int(np.clip(SPAN_VALUES // max(values, 1), 1, thread_count() + 1))
 
-    def map(
+    def map[R](
         self,
         function: Callable[[Span], R],
         options: SmoothingOptions,

@@ -77,13 +77,13 @@ class Likeness(NamedTuple):
     drift: Array
 
     @classmethod
-    def of(cls, cosines: Array, offsets: Array, stretches: Array, speakers: Array) -> "Likeness":
+    def of(cls, cosines: Array, offsets: Array, stretches: Array, speakers: Array) -> Likeness:
         """For each spike: its nearest seed's cosine, its point less the mean of its seeds, and its two numbers."""
         members = one_hot(stretches, stretches[-1] + 1).T
         sizes = members.sum(axis=1)
         means = members @ offsets / sizes[:, None]
         speaker = np.unique(speakers[runs(stretches)[1][:-1]], return_inverse=True)[1]
-        own = one_hot(speaker, speaker.max() + 1).T
+        own = one_hot(speaker, int(speaker.max()) + 1).T
         counts = own.sum(axis=1)
         # Everyone else stands in for one more stretch of the speaker's, so that a folder of loose files is judged too.
         others = (own @ means)[speaker] - means + (means.sum(axis=0) - means) / max(len(means) - 1, 1)

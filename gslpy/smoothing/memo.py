@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -18,7 +16,7 @@ class Memo:
         self._latest: dict[str, tuple[tuple[Any, ...], Any]] = {}
         self._lock = threading.RLock()
 
-    def __call__(self, stage: Callable[..., T], *arguments: Any, name: str = "") -> T:
+    def __call__[T](self, stage: Callable[..., T], *arguments: Any, name: str = "") -> T:
         """`name` keeps apart two uses of one function."""
         name += stage.__qualname__
         with self._lock:

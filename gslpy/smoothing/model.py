@@ -51,7 +51,7 @@ class SmoothingModel:
     def priors(self) -> Array | None:
         return self.counts.priors() if self.counts and self.given_priors is None else self.given_priors
 
-    def under(self, keywords: Mapping[str, Any], for_decoder: bool = False) -> "SmoothingModel":
+    def under(self, keywords: Mapping[str, Any], for_decoder: bool = False) -> SmoothingModel:
         """The model with the smoothing and decoding options that `keywords` set."""
         tuned = self.options
         if keywords.get("seed_vote_weight") and self.seeds is None:
@@ -117,7 +117,7 @@ class SmoothingModel:
         write_model(path, _KIND, settings, arrays)
 
     @classmethod
-    def load(cls, path: str | Path) -> "SmoothingModel":
+    def load(cls, path: str | Path) -> SmoothingModel:
         with read_model(path, _KIND) as (settings, arrays):
             method = METHODS[settings["options"]["method"]]
             counts = PhoneCounts(arrays["bigrams"], arrays["frames"]) if "frames" in arrays else None

@@ -41,7 +41,7 @@ class _Seeds(NamedTuple):
     edges: _Edges
 
     @classmethod
-    def of(cls, span: Span) -> "_Seeds":
+    def of(cls, span: Span) -> _Seeds:
         posteriors = span.posteriors
         frames, columns = posteriors.shape
         if columns <= _ALL_SEEDS:

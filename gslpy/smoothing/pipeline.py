@@ -37,13 +37,13 @@ class Smoother:
         self._device = device
 
     @cached_property
-    def _acoustic(self) -> "AcousticSmoother":
+    def _acoustic(self) -> AcousticSmoother:
         from gslpy.smoothing.acoustic import AcousticSmoother
 
         return AcousticSmoother(self._span, self._seeds if isinstance(self._seeds, Seeds) else None, self._device)
 
     @cached_property
-    def _tokens(self) -> "TokenSmoother":
+    def _tokens(self) -> TokenSmoother:
         from gslpy.smoothing.token_poll import TokenSmoother
 
         return TokenSmoother(self._span, self._seeds if isinstance(self._seeds, TokenSeeds) else None, self._device)
@@ -52,7 +52,7 @@ class Smoother:
         return options.polls_tokens(self._span.units.kind)
 
     @cached_property
-    def _paper(self) -> "PaperSmoother":
+    def _paper(self) -> PaperSmoother:
         from gslpy.smoothing.paper import PaperSmoother
 
         return PaperSmoother(self._span, self._device)

@@ -79,7 +79,7 @@ class Ballots(NamedTuple):
     pauses: Array  # (columns,) whether it lasts as only silence does
 
     @classmethod
-    def of(cls, parts: Callable[[], Iterable[Span]], frames: int, sharpness: float) -> "Ballots":
+    def of(cls, parts: Callable[[], Iterable[Span]], frames: int, sharpness: float) -> Ballots:
         """Each part is read once, raised to `sharpness`, and let go."""
         outlines, best, samples, firsts, votes, decoded = [], [], [], [], [], []
         frames_entropy, start = 0.0, 0
@@ -133,7 +133,7 @@ class Poll(NamedTuple):
     trust: float  # 0 if the neighbours agree with the first pass no more than any frames would, up to 1
 
     @classmethod
-    def of(cls, ballots: Ballots, graph: sparse.csr_array, votes: sparse.csr_array) -> "Poll":
+    def of(cls, ballots: Ballots, graph: sparse.csr_array, votes: sparse.csr_array) -> Poll:
         trust = np.interp(agreement(ballots.first, graph, votes), [_UNINFORMED, _INFORMED], [0, 1])
         return cls(graph, votes, graph.sum(axis=0), float(trust))
 

@@ -78,7 +78,7 @@ class _Factor(NamedTuple):
     by_column: Array
 
     @classmethod
-    def of(cls, poll: Poll, shares: Array, power: float, weight: float, by_column: Array | float) -> "_Factor":
+    def of(cls, poll: Poll, shares: Array, power: float, weight: float, by_column: Array | float) -> _Factor:
         """What is heard counts against what is heard anywhere, which is `shares`."""
         columns = len(shares)
         usual = _COMMONNESS * np.log(shares + _LEAST_SHARE / columns)
@@ -120,7 +120,7 @@ class Product(NamedTuple):
         vote_weight: float,
         seed_weight: float,
         bias_weight: float,
-    ) -> "Product":
+    ) -> Product:
         """`own` is the poll of the span's frames, and `kept` that of seeds. A decoder will subtract `log_priors`."""
         priors = None if log_priors is None else _priors(log_priors)
         weights = vote_weight * own.trust, seed_weight * kept.trust if kept else 0.0

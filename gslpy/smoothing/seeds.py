@@ -34,7 +34,7 @@ class Seeds:
         self._by_device: dict[str, tuple[CosineIndex, Array]] = {}
 
     @classmethod
-    def fit(cls, utterances: Iterable[Labelled], taps: Array, classes: int) -> "Seeds":
+    def fit(cls, utterances: Iterable[Labelled], taps: Array, classes: int) -> Seeds:
         keys, features, by_utterance = zip(*utterances)
         frames, labels = np.concatenate(features), np.concatenate(by_utterance)
         embedding = Embedding.discriminant(frames, taps, _DIMENSIONS, one_hot(labels, classes), normalize=False)
@@ -49,7 +49,7 @@ class Seeds:
         return {_PREFIX + name: np.asarray(values) for name, values in stored.items() if values is not None}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Seeds | None":
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Seeds | None:
         own = {name.removeprefix(_PREFIX): values for name, values in arrays.items() if name.startswith(_PREFIX)}
         if not own:
             return None
@@ -62,12 +62,12 @@ class Seeds:
             raise InputError(f"the features have {features.shape[1]} columns, but the model's seeds had {self.columns}")
         return self.embedding(Moments.of(features).normalize(features))
 
-    def _indexed(self, kept: Array | slice, device: str) -> tuple["CosineIndex", Array]:
+    def _indexed(self, kept: Array | slice, device: str) -> tuple[CosineIndex, Array]:
         from gslpy.graph.cosine_search import CosineIndex
 
         return CosineIndex(self.points[kept], device), self.labels[kept]
 
-    def apart_from(self, keys: Collection[str], device: str) -> tuple["CosineIndex", Array] | None:
+    def apart_from(self, keys: Collection[str], device: str) -> tuple[CosineIndex, Array] | None:
         """An index of the seeds, and their labels. None is from these utterances, which would hear their own labels."""
         own = np.isin(self.keys, list(keys))
         if own.any():

@@ -22,7 +22,7 @@ TOKEN_FRAMES = 36_000  # CTC tokens are polled across speakers, in groups of up 
 class Whole:
     """The parts of a span, which are read anew when asked for, and what is computed once for them all."""
 
-    def __init__(self, parts: Callable[[], Iterable["Span"]], frames: int):
+    def __init__(self, parts: Callable[[], Iterable[Span]], frames: int):
         self.parts = parts
         self.frames = frames
         self.once = Memo()
@@ -38,7 +38,7 @@ class Span(NamedTuple):
     seeds: Array | None  # (frames,) known classes, -1 elsewhere
     units: Units
     seeds_by_phone: bool = False  # whether a seed, a tied state, stands for all the states of its phone
-    votes: "sparse.csr_array | None" = None  # (frames, classes), from a decoder
+    votes: sparse.csr_array | None = None  # (frames, classes), from a decoder
     whole: Whole | None = None  # if there are other parts
     start: int = 0  # the frames of those before it
     speakers: list[str] | None = None  # of the utterances

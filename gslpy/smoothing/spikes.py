@@ -71,7 +71,7 @@ class Spikes(NamedTuple):
     decoded: sparse.csr_array  # (spikes, columns) a decoder's votes, if any
 
     @classmethod
-    def of(cls, parts: Callable[[], Iterable[Span]], sharpness: float | None) -> "Spikes":
+    def of(cls, parts: Callable[[], Iterable[Span]], sharpness: float | None) -> Spikes:
         keys: list[str] = []
         speakers: list[str] = []
         gathered, decoded = [], []

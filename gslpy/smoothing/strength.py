@@ -75,7 +75,7 @@ class Runs(NamedTuple):
     bounds: Array
 
     @classmethod
-    def of(cls, span: Span, best: Array) -> "Runs":
+    def of(cls, span: Span, best: Array) -> Runs:
         bounds = runs(best + span.utterance_numbers() * (best.max() + 1))[1]
         return cls(best[bounds[:-1]], bounds)
 

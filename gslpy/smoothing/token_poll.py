@@ -91,7 +91,7 @@ class SeedPoll(NamedTuple):
     say: Array
 
     @classmethod
-    def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], seeds: TokenSeeds, device: str) -> "SeedPoll":
+    def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], seeds: TokenSeeds, device: str) -> SeedPoll:
         groups = seeds.held_out and np.array([seeds.held_out.by_key[key] for key in spikes.keys])[spikes.utterances]
         speakers = spikes.speakers[spikes.utterances]
         graph, likeness = hear_seeds(seeds, points, groups, spikes.utterances, speakers, device)
@@ -111,7 +111,7 @@ class OwnPoll(NamedTuple):
     say: Array
 
     @classmethod
-    def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], k: int | None, device: str) -> "OwnPoll":
+    def of(cls, spikes: Spikes, points: Array, texts: list[list[str]], k: int | None, device: str) -> OwnPoll:
         count = len(points)
         k = k or int(np.clip(count // _SPIKES_A_NEIGHBOR, _FEWEST_NEIGHBORS, FIT.neighbors))
         found = CosineIndex(points, device).search_own(k, np.arange(count) + _GAP * spikes.utterances, _GAP)

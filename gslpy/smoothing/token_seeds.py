@@ -29,7 +29,7 @@ class HeldOut(NamedTuple):
     by_seed: Array
 
 
-def _index(points: Array, device: str, cells: Cells | None) -> "CosineIndex":
+def _index(points: Array, device: str, cells: Cells | None) -> CosineIndex:
     from gslpy.graph.cosine_search import CosineIndex
 
     return CosineIndex(points, device, cells)
@@ -48,8 +48,8 @@ def _checked(cells: Cells, points: Array) -> Cells:
 class TokenSeeds:
     embedding: Embedding | None  # None for features that are embedded already
     points: Array  # (seeds, dimensions) float16
-    labels: "sparse.csr_array"  # (seeds, columns) posteriors, given the transcript
-    first: "sparse.csr_array"  # and as the first pass had them
+    labels: sparse.csr_array  # (seeds, columns) posteriors, given the transcript
+    first: sparse.csr_array  # and as the first pass had them
     sharpness: float
     words: Array  # the commonest that the first pass heard in them
     closeness: float = 0.0  # what `Likeness` usually finds among them
@@ -58,7 +58,7 @@ class TokenSeeds:
     cells: Cells | None = None  # of their index, which take seconds to find for hours of seeds
     _once: Memo = field(default_factory=Memo)
 
-    def index(self, device: str) -> "CosineIndex":
+    def index(self, device: str) -> CosineIndex:
         return self._once(_index, self.points, device, self.cells)
 
     @cached_property
@@ -73,7 +73,7 @@ class TokenSeeds:
             raise InputError(f"the features have {features.shape[1]} columns, but the model's seeds had {columns}")
         return self.embedding(features)
 
-    def for_use(self, embedding: Embedding, device: str) -> "TokenSeeds":
+    def for_use(self, embedding: Embedding, device: str) -> TokenSeeds:
         return replace(self, embedding=embedding, held_out=None, cells=self.index(device).cells)
 
     def arrays(self) -> dict[str, Array]:
@@ -87,7 +87,7 @@ class TokenSeeds:
         return {_PREFIX + name: np.asarray(values) for name, values in stored.items() if values is not None}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], columns: int) -> "TokenSeeds | None":
+    def from_arrays(cls, arrays: Mapping[str, Array], columns: int) -> TokenSeeds | None:
         own = {name.removeprefix(_PREFIX): values for name, values in arrays.items() if name.startswith(_PREFIX)}
         if not own:
             return None

@@ -93,7 +93,7 @@ class Tracker:
                 for key, track in zip(keys, tracks):
                     yield key, track * self.scales["target_deviation"] + self.scales["target_mean"]
 
-    def _with_best_noise(self, dev: Examples, candidates: tuple[float, ...]) -> "Tracker":
+    def _with_best_noise(self, dev: Examples, candidates: tuple[float, ...]) -> Tracker:
         keys = dev.frames.buffers(sorted(dev.targets), 300_000)[0]
         observed = [values for _, values in self._observations(dev.frames, keys)]
         truth = np.concatenate([dev.targets[key] for key in keys])
@@ -111,9 +111,9 @@ class Tracker:
         train: Examples,
         dev: Examples | None,
         options: TrackerOptions,
-        start: "Tracker | None" = None,
+        start: Tracker | None = None,
         device: str = "cpu",
-    ) -> "Tracker":
+    ) -> Tracker:
         """`start` is a trained rnn or hmm-regression tracker, whose model the Kalman version reuses."""
         kind = options.tracker
         recurrent = kind.startswith("rnn")
@@ -162,7 +162,7 @@ class Tracker:
         )
 
     @classmethod
-    def load(cls, path: str | Path, device: str = "cpu") -> "Tracker":
+    def load(cls, path: str | Path, device: str = "cpu") -> Tracker:
         with read_model(path, _KIND) as (settings, arrays):
             scales, joint, weights = (
                 {name.removeprefix(part): array for name, array in arrays.items() if name.startswith(part)}

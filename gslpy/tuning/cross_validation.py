@@ -24,7 +24,7 @@ class Folds(NamedTuple):
     caution: float = 1.0  # a factor on what counts as clearly better than the untuned setting; 0 takes the best anyway
 
     @classmethod
-    def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None, fewest: int = _FEWEST_SPEAKERS) -> "Folds":
+    def of(cls, keys: list[str], utt2spk: Mapping[str, str] | None, fewest: int = _FEWEST_SPEAKERS) -> Folds:
         """Of speakers, or of utterances where those are few or unknown."""
         names = sorted({utt2spk[key] for key in keys}) if utt2spk else []
         speakers = {name: number for number, name in enumerate(names)}
