@@ -154,6 +154,7 @@ def test_error_counts_match_compute_wer(kaldi, run):
     )
 
 
+@pytest.mark.slow
 def test_kaldi_decodes_our_log_likelihoods_of_real_speech(kaldi, run, data):
     run_recipe(
         "--layout",

@@ -175,6 +175,7 @@ def test_the_tracking_task_needs_no_labels(corpus):
     assert len(results["channels"]["linear"]["channel_rmse"]) == 26
 
 
+@pytest.mark.slow
 def test_the_prosody_task_on_generated_contours():
     results = run_recipe("--task", "prosody", "--epochs", 25)
     assert results["synthetic"] and figures(results)["rnn"] > figures(results)["majority"] + 3

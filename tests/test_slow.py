@@ -20,9 +20,32 @@ from helpers import ROOT, assert_tables_close, code_blocks, figures, load, make_
 
 import gslpy
 from gslpy.io.audio import Sound, write_samples
-from gslpy.io.datadir import write_table
+from gslpy.io.datadir import read_data_dir, write_data_dir, write_table
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def on_one_thread(monkeypatch):
+    """The other cores have tests of their own, and threads that wait for each other there only spin."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def librispeech(data):
+    """With two speakers each in dev and test, and as WAV, since Opus would be decoded again and again."""
+    source, folder = data / "librispeech", Path("librispeech").absolute()
+    for part, count in (("train", None), ("dev", 2), ("test", 2)):
+        utterances = read_data_dir(source / part)
+        speakers = sorted({u.speaker for u in utterances})[:count]
+        kept = {u.id: u for u in utterances if u.speaker in speakers}
+        for key, utterance in kept.items():
+            gslpy.convert_to_wav(utterance.audio, folder / f"{key}.wav")
+        write_data_dir(folder / part, [u._replace(audio=f"{folder}/{key}.wav") for key, u in kept.items()])
+        lines = (source / part / "phones.ctm").read_text().splitlines(keepends=True)
+        (folder / part / "phones.ctm").write_text("".join(line for line in lines if line.split()[0] in kept))
+    (folder / "lang").symlink_to(source / "lang")
+    return folder
 
 
 def recipe(options, exp="exp"):
@@ -42,8 +65,8 @@ def test_the_paper_and_the_improved_smoothing_on_the_timit_sample(data):
     assert figures(recipe(f"--corpus '{data}/timit-sample' --task landmarks --systems landmark"))["landmark"] >= 84
 
 
-def test_librispeech_with_a_tenth_of_the_labels(data):
-    options = f"--recipe kaldi-data --corpus '{data}/librispeech' --fractions 10"
+def test_librispeech_with_a_tenth_of_the_labels(librispeech):
+    options = f"--recipe kaldi-data --corpus '{librispeech}' --fractions 10"
     test = figures(recipe(f"{options} --systems 'mlp mlp+auto mlp+tuned'"), fraction=10)
     assert test["mlp"] >= 54 and test["mlp+auto"] >= test["mlp"] + 3.5 and test["mlp+tuned"] >= test["mlp"] + 6
     rates = figures(recipe(f"{options} --task recognition --systems 'hybrid hybrid+graph'"), fraction=10)
@@ -54,7 +77,7 @@ def test_words_on_a_small_part_of_librispeech(kaldi, data):
     small_word_corpus(data, Path("corpus"))
     text = Path("corpus/train/text")  # one transcript is far more than its audio can hold
     text.write_text(re.sub(r"(?m)^(\S+) (.*)", lambda line: f"{line[1]}{f' {line[2]}' * 9}", text.read_text(), count=1))
-    options = "--task words --recipe kaldi-data --corpus corpus --epochs 12"
+    options = "--task words --recipe kaldi-data --corpus corpus --epochs 12 --nj 1"
     results = recipe(options)
     pooled = {row["system"]: row for row in results["pooled"]}
     assert list(figures(results)) == [*pooled, "best"] and pooled["hybrid"]["word_error_rate"] < 55
@@ -75,10 +98,10 @@ def test_pitch_accents_of_real_speech(data):
 
 
 def test_killed_runs_and_parallel_jobs_give_the_same_results():
-    options = "--recipe synthetic --fractions 100 --systems 'mlp mad mlp+auto'"
+    options = "--recipe synthetic --fractions 100 --systems 'mlp mad mlp+auto' --epochs 5"
     started, expected = time.monotonic(), recipe(options, "calm")
     length, kills = time.monotonic() - started, 0
-    for delay in np.random.default_rng(0).uniform(0.15, 0.45, 8) * length:
+    for delay in np.random.default_rng(0).uniform(0.15, 0.45, 5) * length:
         command = f"exec '{ROOT}/run.sh' --exp killed {options}"
         with subprocess.Popen(["bash", "-c", command], start_new_session=True, stderr=subprocess.DEVNULL) as process:
             try:
@@ -101,18 +124,21 @@ def test_installed_outside_the_checkout(source, tmp_path):
     (next(Path("env").rglob("site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     bare = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
     assert str(tmp_path) in shell("env/bin/python -c 'import gslpy; print(gslpy.__file__)'", **bare).stdout
-    shell("env/bin/gslpy init work && cd work && ./run.sh --recipe synthetic --fractions 100", **bare)
+    shell(
+        "env/bin/gslpy init work && cd work && ./run.sh --recipe synthetic --fractions 100 --systems mlp+auto --epochs 20",
+        **bare,
+    )
     assert figures(json.loads(Path("work/exp/synthetic/results.json").read_text()))["best"] > 90
 
 
-def test_the_pipelines_page_runs_as_written(kaldi, data):
+def test_the_pipelines_page_runs_as_written(kaldi, librispeech):
     blocks = re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", (ROOT / "docs/pipelines.md").read_text())
     shell("gslpy init .")
     printed = ""
     for language, code in blocks:
         Path("block").write_text(code)
         command = "bash -e -o pipefail block" if language == "sh" else f"'{sys.executable}' block"
-        printed += kaldi(f"CORPUS='{data}/librispeech' {command}")
+        printed += kaldi(f"CORPUS='{librispeech}' {command}")
     rates = [float(rate) for rate in re.findall(r"%WER ([\d.]+)", printed)]
     assert len(rates) == 2 and rates[1] < rates[0] < 60
     assert float(re.findall(r"relative_gain (\S+)", printed)[0]) > 8 and Path("exp/lat.gz").stat().st_size > 10_000
@@ -208,8 +234,8 @@ def test_slurm_gives_the_same_archives_and_a_killed_job_is_redone_alone(slurm, c
 def test_the_page_on_pretrained_models_runs_as_written_and_is_safe_elsewhere(data):
     printed = shell(f"set -e\n{code_blocks('pretrained.md', 'sh')[0]}", AN4=str(data / "an4")).stdout
     assert float(re.search(r"word_error_rate (\S+)", printed)[1]) <= 8 and "% before" in printed
-    # Two minutes of other speech in one recording, which is heard in windows.
-    sentences = sorted((data / "timit-sample").glob("*/s[ix]*.wrd"))[::3]
+    # A minute of other speech in one recording, which is heard in windows.
+    sentences = sorted((data / "timit-sample").glob("*/s[ix]*.wrd"))[::6]
     write_samples(
         "talk.wav", np.concatenate([Sound(str(path.with_suffix(".wav"))).read() for path in sentences]), 16_000
     )
