@@ -41,6 +41,12 @@ def test_a_launcher_gives_the_same_archives_whatever_the_path(speech, step, capl
     assert "--nj lowered from 9 to 2" in caplog.text and not Path("x").exists()
 
 
+def test_idle_workers_end_even_if_they_miss_the_signal(step):
+    command = "trap '' TERM; OMP_NUM_THREADS=2 exec gslpy step smooth --nj 2 data post.scp out"
+    subprocess.run(["bash", "-c", command], check=True, timeout=60)
+    assert len(load("out/feats.scp")) == 6
+
+
 def test_a_job_that_leaves_no_output_is_reported_and_redone_alone(step, monkeypatch):
     monkeypatch.setattr("gslpy.jobs.launchers._DISK_WAIT", 0)
     Path("sabotage").touch()

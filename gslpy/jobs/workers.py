@@ -52,5 +52,7 @@ class Workers(Launcher):
         super().close()
         for worker in self._started:
             worker.terminate()
+            assert worker.stdin
+            worker.stdin.close()  # Python misses a signal that comes just before it waits for a line
         for worker in self._started:
             worker.wait()
