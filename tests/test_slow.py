@@ -53,6 +53,31 @@ def recipe(options, exp="exp"):
     return json.loads(Path(exp, "results.json").read_text())
 
 
+def test_words_on_a_small_part_of_librispeech(kaldi, data):
+    """The longest comes first, so that no core is left to finish it alone."""
+    small_word_corpus(data, Path("corpus"))
+    text = Path("corpus/train/text")  # one transcript is far more than its audio can hold
+    text.write_text(re.sub(r"(?m)^(\S+) (.*)", lambda line: f"{line[1]}{f' {line[2]}' * 9}", text.read_text(), count=1))
+    options = "--task words --recipe kaldi-data --corpus corpus --epochs 8 --nj 1"
+    results = recipe(options)
+    pooled = {row["system"]: row for row in results["pooled"]}
+    assert list(figures(results)) == [*pooled, "best"] and pooled["hybrid"]["word_error_rate"] < 55
+    assert min(pooled[system]["removed"] for system in ("hybrid+1pass", "hybrid+2pass", "fmllr", "fmllr+2pass")) > 4
+    assert "word_error_rate" not in pooled["hybrid+tuned"] and pooled["hybrid+tuned"]["removed_on_test"] > 0
+    assert (
+        results["missing_words"] == {"woman": 1, "mosques": 1} and results["unaligned"] == text.read_text().split()[:1]
+    )
+    assert "job(s)" not in shell(f"'{ROOT}/run.sh' --exp exp {options} --stage 3").stderr
+    assert json.loads(Path("exp/results.json").read_text()) == results
+
+
+def test_pitch_accents_of_real_speech(data):
+    results = recipe(f"--task prosody --corpus '{data}/emu-ae'")
+    majority, peaks, network = results["accents"]
+    assert network["accents"] == 29 and majority["hits"] == 0 and min(peaks["hits"], network["hits"]) > 8
+    assert "can show very little" in Path("exp/RESULTS.md").read_text()
+
+
 def test_the_paper_and_the_improved_smoothing_on_the_timit_sample(data):
     printed = shell(f"'{ROOT}/run.sh' --exp exp 2>&1", GSLPY_DATA=str(data)).stdout
     assert len(printed.splitlines()) <= 75 and re.findall("(?m)^## (.*)", printed) == ["The paper's Table 1", "Gains"]
@@ -71,30 +96,6 @@ def test_librispeech_with_a_tenth_of_the_labels(librispeech):
     assert test["mlp"] >= 54 and test["mlp+auto"] >= test["mlp"] + 3.5 and test["mlp+tuned"] >= test["mlp"] + 6
     rates = figures(recipe(f"{options} --task recognition --systems 'hybrid hybrid+graph'"), fraction=10)
     assert rates["hybrid+graph"] <= rates["hybrid"] - 1
-
-
-def test_words_on_a_small_part_of_librispeech(kaldi, data):
-    small_word_corpus(data, Path("corpus"))
-    text = Path("corpus/train/text")  # one transcript is far more than its audio can hold
-    text.write_text(re.sub(r"(?m)^(\S+) (.*)", lambda line: f"{line[1]}{f' {line[2]}' * 9}", text.read_text(), count=1))
-    options = "--task words --recipe kaldi-data --corpus corpus --epochs 12 --nj 1"
-    results = recipe(options)
-    pooled = {row["system"]: row for row in results["pooled"]}
-    assert list(figures(results)) == [*pooled, "best"] and pooled["hybrid"]["word_error_rate"] < 55
-    assert min(pooled[system]["removed"] for system in ("hybrid+1pass", "hybrid+2pass", "fmllr", "fmllr+2pass")) > 4
-    assert "word_error_rate" not in pooled["hybrid+tuned"] and pooled["hybrid+tuned"]["removed_on_test"] > 0
-    assert (
-        results["missing_words"] == {"woman": 1, "mosques": 1} and results["unaligned"] == text.read_text().split()[:1]
-    )
-    assert "job(s)" not in shell(f"'{ROOT}/run.sh' --exp exp {options} --stage 3").stderr
-    assert json.loads(Path("exp/results.json").read_text()) == results
-
-
-def test_pitch_accents_of_real_speech(data):
-    results = recipe(f"--task prosody --corpus '{data}/emu-ae'")
-    majority, peaks, network = results["accents"]
-    assert network["accents"] == 29 and majority["hits"] == 0 and min(peaks["hits"], network["hits"]) > 8
-    assert "can show very little" in Path("exp/RESULTS.md").read_text()
 
 
 def test_killed_runs_and_parallel_jobs_give_the_same_results():
