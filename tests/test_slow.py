@@ -98,7 +98,8 @@ def test_librispeech_with_a_tenth_of_the_labels(librispeech):
     assert rates["hybrid+graph"] <= rates["hybrid"] - 1
 
 
-def test_killed_runs_and_parallel_jobs_give_the_same_results():
+def test_killed_runs_and_parallel_jobs_give_the_same_results(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # with one, jobs would take turns in one process
     options = "--recipe synthetic --fractions 100 --systems 'mlp mad mlp+auto' --epochs 5"
     started, expected = time.monotonic(), recipe(options, "calm")
     length, kills = time.monotonic() - started, 0
